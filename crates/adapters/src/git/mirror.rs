@@ -185,8 +185,8 @@ impl Mirror {
     ) -> Result<Option<String>, Failure> {
         let Update { branch, to, .. } = update;
         for _ in 0..PUSH_TRIES {
-            // Git sends what it cannot prove that the server has, and this clone has no trees to
-            // send. The server's present tips are that proof.
+            // Git sends what it cannot prove that the server has, and must first fetch the trees
+            // for that. The server's present tips spare it most of this.
             let clone = self.fetched().await?;
             if let Some(to) = to
                 && !self.has(&clone, to).await?

@@ -16,6 +16,7 @@ use super::{
     direct::{Direct, Unanswered},
     issuer::Issuer,
     output::{self, Heads, Pushed},
+    repository::NO_LAZY_FETCH,
 };
 use crate::{
     Fence,
@@ -207,7 +208,10 @@ impl Remote {
         );
         let arguments = ["push", "--porcelain", "--no-thin", &lease, "origin", &refspec];
         let _turn = self.turn_to_push().await?;
-        let (keys, command) = self.command(Some(clone), &arguments).await?;
+        let (keys, mut command) = self.command(Some(clone), &arguments).await?;
+        // Git walks by date, so after a rebase it may fail to prove that the server has a commit,
+        // and then wants its tree.
+        command.env_remove(NO_LAZY_FETCH);
         let unanswered = || self.unanswered(branch);
         fence.check()?;
         let output = match process::run(command, self.workspace.timeout).await {

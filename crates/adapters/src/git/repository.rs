@@ -7,6 +7,9 @@ use tokio::process::Command;
 
 use crate::workspace::{Folder, Workspace, unwritable};
 
+/// Keeps git from fetching by itself what a partial clone lacks.
+pub(super) const NO_LAZY_FETCH: &str = "GIT_NO_LAZY_FETCH";
+
 /// Without its path, a command with an environment of its own has to fork, which copies our page tables.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let folders = env::var_os("PATH").unwrap_or_default();
@@ -46,7 +49,7 @@ impl Folder {
             ("GIT_CONFIG_GLOBAL", "/dev/null"),
             ("GIT_TERMINAL_PROMPT", "0"),
             ("GIT_NO_REPLACE_OBJECTS", "1"),
-            ("GIT_NO_LAZY_FETCH", "1"),
+            (NO_LAZY_FETCH, "1"),
             ("GIT_ALLOW_PROTOCOL", "none"),
         ]);
         command

@@ -167,6 +167,13 @@ async fn a_branch_moves_forwards_and_backwards_and_a_repeat_succeeds() {
 }
 
 #[tokio::test]
+async fn a_branch_moves_whatever_the_dates_of_the_commits() {
+    let bare = Bare::new();
+    let server = bare.serve().await;
+    bare.assert_moves_whatever_the_dates(|rig| writable(rig, &server)).await;
+}
+
+#[tokio::test]
 async fn a_foreign_push_stays_however_late_it_comes() {
     // A move to a branch's tip is sent directly, and git sends the others.
     let moments: [fn(&Seen) -> bool; 4] = [|_| true, opens_push, is_push, is_push];

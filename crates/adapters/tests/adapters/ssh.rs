@@ -56,6 +56,11 @@ async fn sshd(folder: &Path) -> u16 {
     port
 }
 
+fn address(bare: &Bare, port: u16) -> String {
+    let user = String::from_utf8(run(Command::new("id").arg("-un"), b"")).unwrap();
+    format!("ssh://{}@127.0.0.1:{port}{}", user.trim(), bare.path().display())
+}
+
 #[tokio::test]
 #[ignore = "needs sshd"]
 async fn ssh_works_with_a_known_host_and_an_authorized_key_and_not_otherwise() {
@@ -67,8 +72,7 @@ async fn ssh_works_with_a_known_host_and_an_authorized_key_and_not_otherwise() {
         (key("legacy", &["-N", "", "-m", "PEM"]), key("locked", &["-N", PLANTED]));
     fs::write(folder.path().join("authorized"), format!("{}{}", legacy.1, locked.1)).unwrap();
     let port = sshd(folder.path()).await;
-    let user = String::from_utf8(run(Command::new("id").arg("-un"), b"")).unwrap();
-    let url = format!("ssh://{}@127.0.0.1:{port}{}", user.trim(), bare.path().display());
+    let url = address(&bare, port);
 
     let rig = Rig::new();
     let git = &rig.adapters.git;
@@ -109,6 +113,19 @@ async fn ssh_works_with_a_known_host_and_an_authorized_key_and_not_otherwise() {
         &["an SSH private key"],
     );
     assert!(!walk(rig.cache.path()).iter().any(|path| path.ends_with("identity")));
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn a_branch_moves_over_ssh_whatever_the_dates_of_the_commits() {
+    let (bare, folder) = (Bare::new(), tempfile::tempdir().unwrap());
+    let [host, own] = ["host", "own"].map(|name| keygen(&folder.path().join(name), &["-N", ""]));
+    fs::write(folder.path().join("authorized"), &own.1).unwrap();
+    let port = sshd(folder.path()).await;
+    let known_hosts = format!("[127.0.0.1]:{port} {}", host.1);
+    let secret = [("identity", own.0.as_str()), ("known_hosts", &known_hosts)];
+    let url = address(&bare, port);
+    bare.assert_moves_whatever_the_dates(|rig| repository(&url, rig.secret("git", &secret))).await;
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use cellwise_engine::world::{MoveBranch, query};
 use tempfile::TempDir;
 
 use super::{
-    PLANTED, Rig,
+    Lease, PLANTED, Rig, scope,
     server::{Seen, Server, reply, with_header},
 };
 
@@ -69,6 +69,40 @@ impl Bare {
         let second = self.commit("main", "second", Some(&first));
         let third = self.commit("main", "third", Some(&second));
         [first, second, third]
+    }
+
+    /// A commit on `main` for each of these seconds, with the branch `cell` at the first.
+    pub fn dated_history(&self, seconds: [u32; 6]) -> [Commit; 6] {
+        let mut parent = String::new();
+        let commits = seconds.map(|second| {
+            let blob = self.git(&["hash-object", "-w", "--stdin"], &parent);
+            let tree = self.git(&["mktree"], &format!("100644 blob {blob}\tfile\n"));
+            let who = format!("Author <author@example.test> {} +0000", 1_700_000_000 + second);
+            let object = format!("tree {tree}\n{parent}author {who}\ncommitter {who}\n\nChange\n");
+            let commit = self.git(&["hash-object", "-t", "commit", "-w", "--stdin"], &object);
+            parent = format!("parent {commit}\n");
+            commit.parse().unwrap()
+        });
+        self.set("cell", &commits[0]);
+        self.set("main", &commits[5]);
+        commits
+    }
+
+    /// Moves `cell` forwards and back in histories whose dates do not give the commits' order.
+    ///
+    /// Each move is made by a new operator, which knows nothing yet and so has to use `git push`.
+    pub async fn assert_moves_whatever_the_dates(&self, repository: impl Fn(&Rig) -> Repository) {
+        let (rebased, reversed, shuffled) = ([0; 6], [50, 40, 30, 20, 10, 0], [1, 90, 80, 2, 3, 4]);
+        for dates in [rebased, reversed, shuffled] {
+            let commits = self.dated_history(dates);
+            for (from, to) in [(0, 2), (2, 1), (1, 3), (3, 0)] {
+                let rig = Rig::new();
+                let effect = moving(&repository(&rig), &commits[from], &commits[to]);
+                let moved = rig.adapters.git.move_branch(&scope(), &effect, &Lease::held()).await;
+                assert_eq!(moved, Ok(()), "{dates:?}, from {from} to {to}");
+                assert_eq!(self.tip("cell"), commits[to]);
+            }
+        }
     }
 
     pub fn set(&self, branch: &str, commit: &Commit) {
