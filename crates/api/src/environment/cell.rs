@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Aks, Platform, Upgrader};
+use super::{Aks, Ignore, Platform, Upgrader};
 use crate::{Branch, CellName, Component, Name, ObjectName, SecretKey, VarValue, schema::rules};
 
 /// A cell's own variables.
@@ -67,6 +67,11 @@ pub struct Cell {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]
     pub vars: Vars,
+    /// Flux objects that a Release neither asks to reconcile nor waits for, and with them whatever
+    /// follows the branch only through them. Such an object may apply a commit under traffic.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub ignore: Vec<Ignore>,
     /// Makes Releases route this cell's quarters away, never contact it, and count on none of
     /// its capacity. Once this is removed, the next Release brings the cell back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -88,6 +93,11 @@ pub struct StatefulCell {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]
     pub vars: Vars,
+    /// Flux objects that a Release neither asks to reconcile nor waits for, and with them whatever
+    /// follows the branch only through them. Such an object may apply a commit under traffic.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub ignore: Vec<Ignore>,
 }
 
 /// Why a cell is out of service.

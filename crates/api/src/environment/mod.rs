@@ -1,6 +1,7 @@
 //! The `Environment` kind: a fleet of cells, and the rules for releasing to it.
 
 mod cell;
+mod flux;
 mod gate;
 mod nodes;
 mod notification;
@@ -14,6 +15,7 @@ mod window;
 mod zone;
 
 pub use cell::*;
+pub use flux::*;
 pub use gate::*;
 use kube::CustomResource;
 pub use nodes::*;
@@ -144,6 +146,13 @@ impl EnvironmentSpec {
     /// The serving cell of that name.
     pub fn cell(&self, name: &CellName) -> Option<&Cell> {
         self.cells.iter().find(|cell| cell.cluster.name == *name)
+    }
+
+    /// The Flux objects that Releases do not wait for in a cell.
+    pub fn ignored_in(&self, name: &CellName) -> &[Ignore] {
+        let stateful = self.stateful.as_ref().filter(|it| it.cluster.name == *name);
+        let serving = self.cell(name).map(|cell| &cell.ignore);
+        serving.or(stateful.map(|it| &it.ignore)).map_or(&[], Vec::as_slice)
     }
 
     /// Every cell with its variables, the stateful one first.

@@ -162,16 +162,54 @@ impl Work {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
-    /// The value with which Flux is asked to reconcile.
+    /// How the values with which Flux is asked to reconcile begin.
     pub token: String,
     /// Which objects have been seen to carry it.
     pub asked: Asked,
-    /// When an attempt was first seen to fail.
+    /// Since when the object that has been failing longest has done so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Timestamp>,
     /// The last failure, which a retry would hide.
     #[serde(default, skip_serializing_if = "Message::is_empty")]
     pub last_failure: Message,
+    /// Fingerprints of the objects that have answered with success, so that a routine run of one
+    /// does not hold up the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answered: Vec<String>,
+    /// The objects that are being asked again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retries: Vec<Retry>,
+}
+
+impl Rollout {
+    /// One in which nothing has been asked yet.
+    pub fn new(token: String) -> Self {
+        Self {
+            token,
+            asked: Asked::Nothing,
+            failing_since: None,
+            last_failure: Message::default(),
+            answered: Vec::new(),
+            retries: Vec::new(),
+        }
+    }
+}
+
+/// A Flux object whose run has fallen short.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Retry {
+    /// A fingerprint of its kind, namespace and name.
+    pub object: String,
+    /// How often it has been asked again.
+    #[serde(default)]
+    pub count: u32,
+    /// When it is next asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_at: Option<Timestamp>,
+    /// When its `rolloutGrace` began, if it has failed and is not merely held up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Timestamp>,
 }
 
 /// Which of Flux's objects have been asked to reconcile.
@@ -183,7 +221,7 @@ pub enum Asked {
     Nothing,
     /// The GitRepository.
     Source,
-    /// The GitRepository, and after it every Kustomization.
+    /// The GitRepository, and after it every object that it feeds.
     Everything,
 }
 

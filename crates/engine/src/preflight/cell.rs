@@ -1,15 +1,14 @@
-//! Checks of one cell: that it answers, grants enough, and has a Flux that will follow its branch.
+//! Checks of one cell: that it answers, grants enough, and has what the tests need.
 
-use cellwise_api::{CheckName, CheckResult, Cluster, Name, TestKind, Truth, Upgrader};
+use cellwise_api::{CheckName, CheckResult, Cluster, FluxKind, Name, TestKind, Upgrader};
 use cellwise_guardrails::Kind;
 
-use super::{Checks, Finding, Occasion, nodes, or_fault};
+use super::{Checks, Occasion, nodes, or_fault};
 use crate::{
-    fleet::{Member, Turn},
-    flux::{self, Steadiness},
+    fleet::Member,
     pass::{Need, all},
     wait::list,
-    world::{FluxState, Permission, query},
+    world::{Permission, query},
 };
 
 const SOURCE: &str = "source.toolkit.fluxcd.io";
@@ -44,36 +43,15 @@ impl Checks<'_, '_> {
             return Ok(());
         };
         if full {
-            self.found.add(CheckName::CellPermissions, cell, granted(denied));
+            let forbidden = flux.as_ref().map_or(&[][..], |state| &state.forbidden);
+            let (result, message) = granted(denied, forbidden);
+            self.found.record(CheckName::CellPermissions, cell, result, message);
             self.test_resources(member)?;
         }
-        self.found.add(
-            CheckName::FluxSource,
-            cell,
-            flux.clone().and_then(|state| source(state, member)),
-        );
-        match flux {
-            Ok(state) => {
-                self.found.add(CheckName::FluxKustomizations, cell, kustomizations(state, member));
-            }
-            Err(_) => self.found.skip(
-                CheckName::FluxKustomizations,
-                cell,
-                "Flux's objects cannot be read",
-            ),
-        }
+        self.flux(member, flux.map(|state| &**state))?;
         if member.is_under_repair() {
-            self.found.skip(CheckName::FluxHealthy, cell, "the cell is drained or in hand");
             self.found.skip(CheckName::ControlPlaneNodes, cell, "the cell is drained or in hand");
             return Ok(());
-        }
-        match flux.ok().and_then(|state| healthy(state, member)) {
-            Some(finding) => self.found.add(CheckName::FluxHealthy, cell, finding),
-            None => self.found.skip(
-                CheckName::FluxHealthy,
-                cell,
-                "the branch or Flux's objects cannot be read",
-            ),
         }
         match nodes {
             Ok(all) => {
@@ -198,92 +176,22 @@ fn watch_sources(cluster: &Cluster) -> Permission {
     Permission { verb: "watch", group: SOURCE, resource: "gitrepositories", namespace }
 }
 
-fn granted(denied: &[Permission]) -> Finding {
-    if denied.is_empty() {
-        return Ok("the cell grants what the operator needs".into());
-    }
-    let denied = denied.iter().map(|it| match &it.namespace {
-        Some(namespace) => format!("{} {} in {namespace}", it.verb, it.resource),
-        None => format!("{} {}", it.verb, it.resource),
-    });
-    Err(format!(
-        "the operator may not {}; apply the roles of deploy/cell/ in the cell",
-        list(denied)
-    ))
-}
-
-fn source(state: &FluxState, member: &Member<'_>) -> Finding {
-    let Cluster { git_repository: name, branch, .. } = member.cluster;
-    let Some(source) = &state.source else {
-        return Err(format!(
-            "GitRepository {name} does not exist; bootstrap Flux, or correct cells[].gitRepository"
-        ));
-    };
-    let object = &source.object;
-    let follows = source.branch.as_deref().unwrap_or("master");
-    // Unknown is what a routine fetch looks like.
-    let ready = source.revision.is_some()
-        && object.ready.as_ref().is_some_and(|ready| ready.status != Truth::False);
-    if let Some(field) = source.pinned_by {
-        Err(format!(
-            "GitRepository {name} sets spec.ref.{field}, so it would not follow its branch; remove that field"
-        ))
-    } else if follows != branch.as_str() {
-        Err(format!(
-            "GitRepository {name} follows branch {follows}, not {branch}; correct it, or cells[].branch"
-        ))
-    } else if object.suspended {
-        Err(format!(
-            "GitRepository {name} is suspended; run `flux resume source git {} -n {}`",
-            name.name, name.namespace
-        ))
-    } else if !ready && !member.is_under_repair() {
-        Err(format!(
-            "GitRepository {name} has {}; mend what keeps Flux from fetching",
-            object.readiness()
-        ))
+fn granted(denied: &[Permission], forbidden: &[FluxKind]) -> (CheckResult, String) {
+    const REMEDY: &str = "apply the roles of deploy/cell/ in the cell";
+    if !denied.is_empty() {
+        let denied = denied.iter().map(|it| match &it.namespace {
+            Some(namespace) => format!("{} {} in {namespace}", it.verb, it.resource),
+            None => format!("{} {}", it.verb, it.resource),
+        });
+        (CheckResult::Failed, format!("the operator may not {}; {REMEDY}", list(denied)))
+    } else if !forbidden.is_empty() {
+        let kinds: Vec<_> = forbidden.iter().map(FluxKind::to_string).collect();
+        let message = format!(
+            "the operator may not follow every {}, so one of those may fail unseen, or apply the commit under traffic; {REMEDY}",
+            kinds.join(", ")
+        );
+        (CheckResult::Warning, message)
     } else {
-        Ok("the GitRepository is Ready and follows the cell's branch".into())
+        (CheckResult::Passed, "the cell grants what the operator needs".into())
     }
-}
-
-fn kustomizations(state: &FluxState, member: &Member<'_>) -> Finding {
-    let members = flux::members(state, member.cluster);
-    let suspended: Vec<_> =
-        members.iter().filter(|it| it.object.suspended).map(|it| &it.object.id).collect();
-    match suspended.first() {
-        Some(first) => Err(format!(
-            "Kustomization {} is suspended; run `flux resume kustomization {} -n {}`",
-            list(&suspended),
-            first.name,
-            first.namespace
-        )),
-        None if members.is_empty() => Err(format!(
-            "no Kustomization refers to GitRepository {}; create one, or correct cells[].gitRepository",
-            member.cluster.git_repository
-        )),
-        None => Ok("no Kustomization is suspended".into()),
-    }
-}
-
-fn healthy(state: &FluxState, member: &Member<'_>) -> Option<Finding> {
-    if let Steadiness::Elsewhere(why) | Steadiness::Failing(why) =
-        flux::steadiness(state, member.cluster, member.commit.as_ref()?)
-    {
-        let remedy = match member.turn {
-            Turn::Finished => "mend it, or abort the Release",
-            _ => "mend it, or set safeguardMode: None if this commit does",
-        };
-        return Some(Err(format!("{why}; {remedy}")));
-    }
-    let mut members = flux::members(state, member.cluster);
-    members.retain(|it| it.owns_workloads && !it.checks_health);
-    Some(if members.is_empty() {
-        Ok("the Kustomizations are healthy at the branch's tip".into())
-    } else {
-        Err(format!(
-            "Kustomization {} owns workloads and checks no health, so its Ready says nothing about them; set spec.wait: true",
-            list(members.iter().map(|it| &it.object.id))
-        ))
-    })
 }

@@ -4,10 +4,12 @@
 
 mod cell;
 mod commit;
+mod flux;
 mod load;
 mod nodes;
 mod platform;
 mod request;
+mod unfollowed;
 mod upgrade;
 mod workloads;
 

@@ -64,7 +64,12 @@ impl Run<'_, '_> {
         for cell in &mut self.status.cells {
             cell.live_since = cell.live_since.map(|since| since.min(now));
             cell.work.drained_at = None;
-            cell.work.rollout.iter_mut().for_each(|rollout| rollout.failing_since = None);
+            if let Some(rollout) = &mut cell.work.rollout {
+                rollout.failing_since = None;
+                for retry in &mut rollout.retries {
+                    (retry.failing_since, retry.next_at) = (None, None);
+                }
+            }
             cell.work.tests.iter_mut().for_each(|test| test.retry_at = None);
             cell.work
                 .retests

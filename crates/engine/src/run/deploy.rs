@@ -1,21 +1,13 @@
 //! Moving a cell's branch, and waiting for Flux.
 
-use cellwise_api::{Asked, Commit, Duration, Message, NoteKind, Reason, Rollout, Step};
+use cellwise_api::{Commit, Duration, FluxKind, NoteKind, Reason, Rollout, Step};
 
 use super::{Run, upgrade::Upgraded};
 use crate::{
-    flux::{self, Progress, Steadiness},
+    flux::{self, Graph, Outcome},
     wait::{Stop, Wait, WaitKind, time},
-    world::{Effect, FluxState, MoveBranch, Reconcile, query},
+    world::{Effect, MoveBranch, query},
 };
-
-/// What a look at a deployed cell's Flux has found.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Deployed {
-    Still,
-    /// It has failed for good, and the cell has been turned back.
-    NoLonger,
-}
 
 impl<'a> Run<'a, '_> {
     /// Reads the cell's branch, and halts if someone else has moved it.
@@ -39,13 +31,6 @@ impl<'a> Run<'a, '_> {
             "someone else changed branch {branch}, and that stays: it is {seen}, and should be {expected}; move it back, or abort"
         );
         Wait::new(WaitKind::Obstacle, Reason::ForeignPush, message).stop()
-    }
-
-    fn flux(&self, cell: usize) -> Result<&'a FluxState, Stop> {
-        Ok(self.pass.get(
-            query::Flux { cluster: self.planned(cell).cluster.clone() },
-            Reason::CellUnavailable,
-        )?)
     }
 
     /// Waits while clients may reach a cell that should be drained, as after drift or a takeover.
@@ -75,65 +60,52 @@ impl<'a> Run<'a, '_> {
         }
         self.unpaused()?;
         self.still_drained(cell)?;
-        let state = self.flux(cell)?;
-        let (cluster, goal) = (&self.planned(cell).cluster, self.goal(cell));
+        let (graph, goal) = (self.graph(cell)?, self.goal(cell));
+        if let Some(repointed) = flux::repointed(&graph) {
+            return self.fail(cell, Reason::RolloutFailed, &repointed);
+        }
+        let patience = self.patience();
         let Some(rollout) = &mut self.work(cell).rollout else { return Ok(()) };
-        let progress = flux::progress(state, cluster, goal, rollout);
-        // Flux may first sit out the health check of the commit that failed.
-        let behind = if self.is_forward(cell) {
-            Duration::ZERO
-        } else {
-            flux::longest_health_check(state, cluster)
-        };
+        let progress = flux::progress(&graph, goal, rollout, patience);
+        // Flux may first sit out the health checks of the commit that failed.
+        let behind = if self.is_forward(cell) { Duration::ZERO } else { graph.longest_run() };
         let deadline = self.deadline(cell, self.spec().rollout_timeout + behind);
-        let seen = match progress {
-            Progress::Applied => {
+        let (awaited, seen) = match &progress.outcome {
+            Outcome::Applied => {
                 self.tip(cell)?;
-                let count = flux::members(state, cluster).len();
-                self.note(
-                    NoteKind::Decision,
-                    Reason::Testing,
-                    cell,
-                    format!("all {count} Kustomizations are Ready at {goal}"),
-                );
+                let message = format!("all {} are Ready at {goal}", appliers(&graph));
+                self.note(NoteKind::Decision, Reason::Testing, cell, message);
                 self.cell(cell).live_since = Some(self.pass.now());
-                self.forget_flux_failure(cell);
                 self.enter(cell, Step::Testing);
                 return Ok(());
             }
-            Progress::Ask(objects, token) => {
-                let asked = self.pass.attempt(Effect::Reconcile(Reconcile {
-                    cluster: cluster.clone(),
-                    objects,
-                    token,
-                }));
-                asked.map_err(|failure| Wait::outage(Reason::CellUnavailable, failure))?;
-                "Flux is being asked to reconcile".into()
+            Outcome::Failed(object, failure) => {
+                // A rollback that has halted goes on once the cause is mended.
+                if !self.is_forward(cell) {
+                    self.ask_flux(cell, &progress)?;
+                }
+                return self.fail_rollout(cell, object, failure);
             }
-            Progress::Failing(failure) if self.has_failed_for_good(cell, &failure) => {
-                self.tip(cell)?;
-                return self.fail(
-                    cell,
-                    Reason::RolloutFailed,
-                    &format!("Flux fails on {}: {failure}", goal.short()),
-                );
-            }
-            Progress::Waiting(seen) | Progress::Failing(seen) => seen,
+            Outcome::Waiting(awaited, seen) => (awaited, seen),
         };
         let overdue = self.pass.reached(deadline);
         // A source that has fetched something else is how a foreign push shows.
-        if overdue || flux::has_fetched_other_than(state, goal) {
+        if overdue || flux::has_fetched_other_than(&graph, goal) {
             self.tip(cell)?;
+        }
+        if !overdue || !self.is_forward(cell) {
+            self.ask_flux(cell, &progress)?;
         }
         if overdue {
             let earlier = self.status.cells[cell].work.rollout.iter().map(|it| &it.last_failure);
             let earlier = earlier
-                .filter(|it| !it.is_empty())
+                .filter(|it| !it.is_empty() && it.as_str() != seen)
                 .map(|it| format!("; its last failure: {it}"))
                 .next()
                 .unwrap_or_default();
+            let unready = self.unready_workloads(cell, awaited.as_ref())?;
             let what = format!(
-                "Flux had not applied {} by {}: {seen}{earlier}",
+                "Flux had not applied {} by {}: {unready}{seen}{earlier}",
                 goal.short(),
                 time(deadline)
             );
@@ -141,7 +113,7 @@ impl<'a> Run<'a, '_> {
         }
         let message = format!(
             "{}: waiting until {} for Flux to apply {}: {seen}",
-            cluster.name,
+            self.name(cell),
             time(deadline),
             goal.short()
         );
@@ -173,11 +145,9 @@ impl<'a> Run<'a, '_> {
             to: goal.clone(),
         });
         if self.pass.has_done(&effect) || self.tip(cell)? == goal {
-            let (token, last_failure) = (self.pass.now().to_string(), Message::default());
             self.cell(cell).commit = goal.clone();
             self.work(cell).deadline = None;
-            self.work(cell).rollout =
-                Some(Rollout { token, asked: Asked::Nothing, failing_since: None, last_failure });
+            self.work(cell).rollout = Some(Rollout::new(self.pass.now().to_string()));
             return Ok(());
         }
         if self.drains_again(cell)? {
@@ -204,56 +174,13 @@ impl<'a> Run<'a, '_> {
         }
         Wait::work(Reason::Deploying, format!("{}: {moving}", planned.cluster.name)).stop()
     }
+}
 
-    /// Notes a failed attempt, and says whether attempts have been failing for the whole grace.
-    fn has_failed_for_good(&mut self, cell: usize, failure: &str) -> bool {
-        let (now, grace, pass) = (self.pass.now(), self.spec().rollout_grace, self.pass);
-        self.work(cell).rollout.as_mut().is_some_and(|rollout| {
-            rollout.last_failure = Message::new(failure);
-            pass.reached(grace.after(*rollout.failing_since.get_or_insert(now)))
-        })
-    }
-
-    fn forget_flux_failure(&mut self, cell: usize) {
-        if let Some(rollout) = &mut self.work(cell).rollout {
-            (rollout.failing_since, rollout.last_failure) = (None, Message::default());
-        }
-    }
-
-    /// Waits unless the cell still runs the commit that it was seen to apply.
-    pub(super) fn still_deployed(&mut self, cell: usize) -> Result<Deployed, Stop> {
-        let (name, goal) = (self.name(cell), self.goal(cell));
-        let failing =
-            self.status.cells[cell].work.rollout.as_ref().filter(|it| !it.last_failure.is_empty());
-        let retried = failing.map(|rollout| rollout.last_failure.to_string());
-        let seen = match (
-            flux::steadiness(self.flux(cell)?, &self.planned(cell).cluster, goal),
-            retried,
-        ) {
-            (Steadiness::Ready, _) | (Steadiness::Reconciling, None) => {
-                self.forget_flux_failure(cell);
-                return Ok(Deployed::Still);
-            }
-            (Steadiness::Failing(failure), _) if self.has_failed_for_good(cell, &failure) => {
-                self.tip(cell)?;
-                self.fail(
-                    cell,
-                    Reason::RolloutFailed,
-                    &format!("Flux fails on {}: {failure}", goal.short()),
-                )?;
-                return Ok(Deployed::NoLonger);
-            }
-            (Steadiness::Elsewhere(seen), _) => {
-                self.tip(cell)?;
-                seen
-            }
-            (Steadiness::Failing(seen), _) | (Steadiness::Reconciling, Some(seen)) => seen,
-        };
-        Wait::new(
-            WaitKind::Outage,
-            Reason::CellUnavailable,
-            format!("{name} is no longer Ready at {}: {seen}", goal.short()),
-        )
-        .stop()
+/// How many objects apply the cell's branch.
+fn appliers(graph: &Graph<'_>) -> String {
+    let kustomizations = format!("{} Kustomizations", graph.count(FluxKind::Kustomization));
+    match graph.count(FluxKind::HelmRelease) {
+        0 => kustomizations,
+        releases => format!("{kustomizations} and {releases} HelmReleases"),
     }
 }

@@ -16,6 +16,7 @@ mod smoke;
 mod soak;
 mod traffic;
 mod upgrade;
+mod watch;
 
 use cellwise_api::{
     Cause, CellName, CellStatus, Commit, Direction, Duration, Environment, EnvironmentSpec,
@@ -43,8 +44,10 @@ pub(crate) struct Run<'a, 'p> {
     zones: Result<&'p traffic::Zones<'p>, &'p Wait>,
     /// Why no forward move may be made.
     paused: Option<Wait>,
-    /// Why the released cells' gates allow no more exposure.
+    /// Why the released cells allow no more exposure.
     frozen: Option<Wait>,
+    /// Why a released cell cannot be said to run the commit.
+    unconfirmed: Option<Wait>,
 }
 
 pub(crate) fn advance(
@@ -82,6 +85,7 @@ pub(crate) fn advance(
         zones: zones.as_ref(),
         paused: None,
         frozen: None,
+        unconfirmed: None,
     };
     run.notice_changes();
     // An abort's deadline holds even against a provider that never answers.
@@ -173,7 +177,8 @@ impl<'p> Run<'_, 'p> {
         if self.paused.is_some() {
             self.restart_timers();
         }
-        if self.judge_released_cells()? == judge::Released::OneFailed {
+        if self.judge_released_cells()? == judge::Released::OneFailed
+ || self.watch_released_cells()? == judge::Released::OneFailed {
             return Ok(());
         }
         let Some(cell) = cell_in_hand(self.status) else {
@@ -202,6 +207,7 @@ impl<'p> Run<'_, 'p> {
     /// Every cell has had its turn, which is not yet a success.
     fn check_success(&mut self) -> Result<(), Stop> {
         self.unpaused()?;
+        self.unconfirmed.clone().map_or(Ok(()), Wait::stop)?;
         let (cells, fleet) = (&self.status.cells, self.fleet());
         if !cells.iter().any(|cell| cell.step == Step::Done && cell.quarters.is_some()) {
             let message =

@@ -7,7 +7,7 @@ use cellwise_api::{Direction, Environment, Reason, Release};
 
 use super::cell_in_hand;
 use crate::{
-    flux::{self, Progress},
+    flux::{self, Following, Graph, Outcome, Patience},
     pass::{Need, Pass},
     release::{is_edited, wants_abort},
     world::query,
@@ -27,16 +27,24 @@ pub(crate) fn has_no_news(
         && !wants_abort(release);
     let in_hand = cell_in_hand(status).filter(|_| undisturbed).and_then(|index| {
         let cell = status.cells.get(index)?;
-        Some((cell, cell.work.rollout.as_ref()?, status.plan.as_ref()?.cells.get(index)?))
+        let plan = status.plan.as_ref()?;
+        Some((cell, cell.work.rollout.as_ref()?, plan.cells.get(index)?, &plan.repository))
     });
-    let Some((cell, stored, planned)) = in_hand else { return Ok(false) };
+    let Some((cell, stored, planned, repository)) = in_hand else { return Ok(false) };
     let Ok(state) = pass.ask(query::Flux { cluster: planned.cluster.clone() })? else {
         return Ok(false);
     };
     let goal = if cell.direction == Direction::Forward { &planned.to } else { &planned.from };
+    let (cluster, spec) = (&planned.cluster, &environment.spec);
+    let graph =
+        Graph::of(state, Following::of(cluster, repository, spec, &release.spec, cell.direction));
+    let patience = Patience { now: pass.clock.pass_began, grace: spec.rollout_grace };
     let mut rollout = stored.clone();
-    let progress = flux::progress(state, &planned.cluster, goal, &mut rollout);
-    Ok(matches!(progress, Progress::Waiting(_))
-        && rollout == *stored
-        && !flux::has_fetched_other_than(state, goal))
+    let progress = flux::progress(&graph, goal, &mut rollout, patience);
+    // Answers stay on the objects, so the next whole pass is soon enough to note them.
+    Ok(matches!(progress.outcome, Outcome::Waiting(..))
+        && progress.requests.is_empty()
+        && rollout.retries == stored.retries
+        && flux::repointed(&graph).is_none()
+        && !flux::has_fetched_other_than(&graph, goal))
 }

@@ -6,7 +6,7 @@ use cellwise_api::{
 };
 use jiff::Timestamp;
 
-use super::{Run, deploy::Deployed};
+use super::{Run, watch::Deployed};
 use crate::{
     gate::variables,
     pass::all,

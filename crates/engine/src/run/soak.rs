@@ -2,7 +2,7 @@
 
 use cellwise_api::{Duration, Method, NoteKind, Reason, Step};
 
-use super::{Run, deploy::Deployed, judge::Judgement, soak_times};
+use super::{Run, judge::Judgement, soak_times, watch::Deployed};
 use crate::{
     wait::{Stop, Wait, list, time},
     world::Health,

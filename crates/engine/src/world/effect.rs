@@ -1,11 +1,11 @@
 //! What the engine may do. Each effect is absolute, so doing it twice is doing it once.
 
 use cellwise_api::{
-    Branch, Cluster, Commit, Component, Duration, EnvironmentStatus, Message, Milestone,
+    Branch, Cluster, Commit, Component, Duration, EnvironmentStatus, FluxKind, Message, Milestone,
     NamespacedRef, ObjectName, PartId, Receiver, Repository, SafeguardMode, Version, Zone,
 };
 
-use super::{EndpointChange, ObjectRef, RunningJob, Urgency};
+use super::{EndpointChange, FluxRef, ObjectRef, RunningJob, Urgency};
 
 /// A write to the world.
 #[derive(Debug, Clone, PartialEq)]
@@ -89,6 +89,39 @@ pub enum FluxObjects {
     Source,
     /// These Kustomizations.
     Kustomizations(Vec<ObjectRef>),
+    /// These objects, each with a request of its own.
+    Each(Vec<FluxRequest>),
+}
+
+/// What one Flux object is asked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FluxRequest {
+    /// The object.
+    pub object: FluxRef,
+    /// What follows the token in the annotation's value.
+    pub suffix: String,
+    /// Whether to set `reconcile.fluxcd.io/resetAt` too, which gives a HelmRelease its retries back.
+    pub reset: bool,
+}
+
+impl Reconcile {
+    /// What each object is asked.
+    pub fn requests(&self) -> Vec<FluxRequest> {
+        let plain = |kind, id| FluxRequest {
+            object: FluxRef { kind, id },
+            suffix: String::new(),
+            reset: false,
+        };
+        match &self.objects {
+            FluxObjects::Source => {
+                vec![plain(FluxKind::GitRepository, (&self.cluster.git_repository).into())]
+            }
+            FluxObjects::Kustomizations(all) => {
+                all.iter().map(|id| plain(FluxKind::Kustomization, id.clone())).collect()
+            }
+            FluxObjects::Each(requests) => requests.clone(),
+        }
+    }
 }
 
 /// Creates a Job from a CronJob's template. One that exists already is a success.

@@ -1,5 +1,33 @@
 //! What Git tells.
 
+use std::collections::BTreeSet;
+
+use super::ObjectRef;
+
+/// What differs between two commits, as far as Flux is concerned.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ChangeSet {
+    /// The files that were added, changed or removed.
+    pub paths: BTreeSet<String>,
+    /// The folders whose `Chart.yaml` has another version.
+    pub new_chart_versions: BTreeSet<String>,
+    /// The GitRepositories that no longer follow the branch that they did.
+    pub repointed: Vec<Repointed>,
+}
+
+/// A GitRepository in a file, whose `spec.ref` has changed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Repointed {
+    /// The file.
+    pub path: String,
+    /// The object. Its namespace is empty if the file names none.
+    pub id: ObjectRef,
+    /// The branch that it followed.
+    pub from: String,
+    /// The branch that it follows now, unless it is pinned.
+    pub to: Option<String>,
+}
+
 /// A commit that exists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct CommitInfo {

@@ -8,7 +8,7 @@ use cellwise_api::{
 use jiff::Timestamp;
 
 use super::{
-    Autoscaler, CommitInfo, CronJobState, DeprecatedApi, EnvironmentSummary, FluxState, JobState,
+    Autoscaler, ChangeSet, CommitInfo, CronJobState, DeprecatedApi, EnvironmentSummary, FluxRef, FluxState, JobState,
     Node, ObjectRef, ObservedRouting, Permission, PlatformState, Prospects, ReleaseSummary,
     RunningJob, Series, Signature, Urgency, WorkloadSet,
 };
@@ -281,6 +281,25 @@ questions! {
         /// Text expected within the first MiB of the body.
         body_contains: Option<String>,
     } -> HttpResult;
+
+    /// What differs between two commits.
+    Changes {
+        /// The repository.
+        repository: Repository,
+        /// The earlier commit.
+        from: Commit,
+        /// The later commit.
+        to: Commit,
+    } -> std::sync::Arc<ChangeSet>;
+
+    /// The workloads of a Kustomization or HelmRelease that are not ready, each as its kind, its
+    /// name and what its own status says.
+    UnreadyWorkloads {
+        /// The cell.
+        cluster: Cluster,
+        /// What has applied them.
+        owner: FluxRef,
+    } -> Vec<String>;
 }
 
 /// The value of a request header.

@@ -36,9 +36,11 @@ impl Call {
             Query::Tip(_)
             | Query::Inspect(_)
             | Query::Contains(_)
+            | Query::Changes(_)
             | Query::Verify(_)
             | Query::PushAccess(_) => System::Git,
             Query::Flux(_)
+            | Query::UnreadyWorkloads(_)
             | Query::Denied(_)
             | Query::Nodes(_)
             | Query::Autoscalers(_)

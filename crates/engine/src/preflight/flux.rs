@@ -1,0 +1,206 @@
+//! Checks that a cell's Flux will follow its branch, and is healthy.
+
+use cellwise_api::{CheckName, CheckResult, Cluster, Direction, FluxKind, Truth};
+
+use super::{Checks, Finding, unfollowed};
+use crate::{
+    fleet::{Member, Turn},
+    flux::{self, Following, Graph, Resource, Tie},
+    pass::{Need, Reply},
+    wait::list,
+    world::{ChangeSet, FluxState, Kustomization, query},
+};
+
+impl<'a> Checks<'a, '_> {
+    pub(super) fn flux(
+        &mut self,
+        member: &Member<'_>,
+        state: Result<&FluxState, String>,
+    ) -> Result<(), Need> {
+        let cell = Some(member.name());
+        let state = match state {
+            Ok(state) => state,
+            Err(fault) => {
+                self.found.add(CheckName::FluxSource, cell, Err(fault));
+                for name in [CheckName::FluxKustomizations, CheckName::FluxHealthy] {
+                    self.found.skip(name, cell, "Flux's objects cannot be read");
+                }
+                return Ok(());
+            }
+        };
+        let (spec, release) = (&self.environment.spec, &self.release.spec);
+        let following =
+            Following::of(member.cluster, self.repository, spec, release, Direction::Forward);
+        let graph = Graph::of(state, following);
+        let changes = self.changes(member)?;
+        let mut warnings = unfollowed::all(&graph);
+        match changes {
+            Some(Ok(changes)) => warnings.extend(unfollowed::stale_charts(&graph, changes)),
+            Some(Err(failure)) => {
+                warnings.push(format!("the commit's files were not checked: {failure}"));
+            }
+            None => {}
+        }
+        self.found.add(CheckName::FluxSource, cell, source(state, member));
+        self.report(CheckName::FluxKustomizations, member, kustomizations(&graph), warnings);
+        if member.is_under_repair() {
+            self.found.skip(CheckName::FluxHealthy, cell, "the cell is drained or in hand");
+        } else if let Some(finding) = healthy(&graph, member) {
+            self.report(CheckName::FluxHealthy, member, finding, half_checked(&graph));
+        } else {
+            self.found.skip(CheckName::FluxHealthy, cell, "the branch cannot be read");
+        }
+        // A safeguard, since a patch in another file may undo what this one says.
+        if let Some(fault) = changes.and_then(|it| repoints(it.ok()?, member.cluster)) {
+            self.found.add(CheckName::FluxHealthy, cell, Err(fault));
+        }
+        Ok(())
+    }
+
+    /// What the Release will change in a cell. A rollback returns to what has run there before.
+    fn changes(&self, member: &Member<'_>) -> Result<Option<Reply<'a, ChangeSet>>, Need> {
+        let moves = member.turn == Turn::Waiting && self.release.spec.rollback_of.is_none();
+        let ends = member.commit.clone().zip(member.target.clone());
+        let Some((from, to)) = ends.filter(|(from, to)| moves && from != to) else {
+            return Ok(None);
+        };
+        let question = query::Changes { repository: self.repository.clone(), from, to };
+        Ok(Some(self.pass.ask(question)?.map(|changes| &**changes)))
+    }
+
+    /// Warnings take the place of a pass, and stand beside a failure.
+    fn report(&mut self, name: CheckName, member: &Member<'_>, finding: Finding, warnings: Vec<String>) {
+        if finding.is_err() || warnings.is_empty() {
+            self.found.add(name, Some(member.name()), finding);
+        }
+        for warning in warnings {
+            self.found.record(name, Some(member.name()), CheckResult::Warning, warning);
+        }
+    }
+}
+
+fn source(state: &FluxState, member: &Member<'_>) -> Finding {
+    let Cluster { git_repository: name, branch, .. } = member.cluster;
+    let Some(source) = &state.source else {
+        return Err(format!(
+            "GitRepository {name} does not exist; bootstrap Flux, or correct cells[].gitRepository"
+        ));
+    };
+    let object = &source.object;
+    let follows = source.followed_branch().unwrap_or_default();
+    // Unknown is what a routine fetch looks like.
+    let ready = source.revision.is_some()
+        && object.ready.as_ref().is_some_and(|ready| ready.status != Truth::False);
+    if let Some(field) = source.pinned_by {
+        Err(format!(
+            "GitRepository {name} sets spec.ref.{field}, so it would not follow its branch; remove that field"
+        ))
+    } else if follows != branch.as_str() {
+        Err(format!(
+            "GitRepository {name} follows branch {follows}, not {branch}; correct it, or cells[].branch"
+        ))
+    } else if object.suspended {
+        Err(format!(
+            "GitRepository {name} is suspended; run `flux resume source git {} -n {}`",
+            name.name, name.namespace
+        ))
+    } else if !ready && !member.is_under_repair() {
+        Err(format!(
+            "GitRepository {name} has {}; mend what keeps Flux from fetching",
+            object.readiness()
+        ))
+    } else {
+        Ok("the GitRepository is Ready and follows the cell's branch".into())
+    }
+}
+
+fn repoints(changes: &ChangeSet, cluster: &Cluster) -> Option<String> {
+    let Cluster { git_repository: name, branch, .. } = cluster;
+    let edit = changes.repointed.iter().find(|it| {
+        it.from == branch.as_str()
+            && it.id.name == name.name.as_str()
+            && ["", name.namespace.as_str()].contains(&it.id.namespace.as_str())
+    })?;
+    let to = edit.to.as_ref().map_or("a fixed revision".into(), |it| format!("branch {it}"));
+    Some(format!(
+        "in {}, the commit points GitRepository {name} at {to}, so the cell would leave branch {branch} and could not be rolled back; release a commit that keeps spec.ref",
+        edit.path
+    ))
+}
+
+fn kustomizations(graph: &Graph<'_>) -> Finding {
+    let own = applied(graph).filter(|it| graph.is_core(Resource::Kustomization(it)));
+    let suspended: Vec<_> = own.filter(|it| it.object.suspended).map(|it| &it.object.id).collect();
+    match suspended.first() {
+        Some(first) => Err(format!(
+            "Kustomization {} is suspended; run `flux resume kustomization {} -n {}`",
+            list(&suspended),
+            first.name,
+            first.namespace
+        )),
+        None if !graph.applies_anything() => Err(format!(
+            "no Kustomization refers to GitRepository {}; create one, or correct cells[].gitRepository",
+            graph.following.cluster.git_repository
+        )),
+        None => Ok("no Kustomization is suspended".into()),
+    }
+}
+
+/// The Kustomizations that apply what the branch holds.
+fn applied<'a>(graph: &Graph<'a>) -> impl Iterator<Item = &'a Kustomization> {
+    graph.followed().filter_map(|node| match node.resource {
+        Resource::Kustomization(it) if node.tie == Some(Tie::Content) => Some(it),
+        _ => None,
+    })
+}
+
+fn healthy(graph: &Graph<'_>, member: &Member<'_>) -> Option<Finding> {
+    if let Some(why) = flux::unhealthy(graph, member.commit.as_ref()?) {
+        let remedy = match member.turn {
+            Turn::Finished => "mend it, or abort the Release",
+            _ => "mend it, name it in ignore, or set safeguardMode: None if this commit mends it",
+        };
+        return Some(Err(format!("{why}; {remedy}")));
+    }
+    let others = graph.followed().filter(|it| it.tie > Some(Tie::Spec) && !graph.is_core(it.resource));
+    let idle = others.filter(|node| !node.changes_by_spec_alone()).filter_map(|node| {
+        Some(format!("{} {}", node.resource, node.resource.object().idleness()?))
+    });
+    let idle = list(idle);
+    if !idle.is_empty() {
+        return Some(Err(format!(
+            "{idle}, so it would not apply the commit; resume it, let its deletion finish, or name it in ignore"
+        )));
+    }
+    // A HelmRelease checks its own workloads, and is waited for.
+    let only_helm = |it: &Kustomization| {
+        it.unchecked.is_empty()
+            && graph.state.sees(FluxKind::HelmRelease)
+            && it.flux_objects.iter().any(|it| it.kind == FluxKind::HelmRelease)
+    };
+    let blind = applied(graph).filter(|it| it.owns_workloads && !it.checks_health && !only_helm(it));
+    let blind = list(blind.map(|it| &it.object.id));
+    Some(if blind.is_empty() {
+        Ok("the Kustomizations are healthy at the branch's tip".into())
+    } else {
+        Err(format!(
+            "Kustomization {blind} owns workloads and checks no health, so its Ready says nothing about them; set spec.wait: true"
+        ))
+    })
+}
+
+/// Objects whose Ready vouches for only some of their workloads.
+fn half_checked(graph: &Graph<'_>) -> Vec<String> {
+    let missed = applied(graph).filter(|it| it.checks_health).flat_map(|it| {
+        it.unchecked.iter().map(|workload| format!("{workload} of Kustomization {}", it.object.id))
+    });
+    let hasty = graph.followed().filter(|node| {
+        node.tie == Some(Tie::Content)
+            && matches!(node.resource, Resource::Release(it) if it.disables_wait)
+    });
+    let findings = [
+        (list(missed), "is in no health check, so it may be broken while Flux is Ready; set spec.wait: true"),
+        (list(hasty.map(|it| it.resource)), "does not wait for its workloads, so they may be broken while it is Ready; remove spec.upgrade.disableWait"),
+    ];
+    unfollowed::sentences(findings)
+}
