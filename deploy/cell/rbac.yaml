@@ -18,11 +18,24 @@ metadata:
 rules:
   # `patch` is for the annotation that asks Flux to reconcile.
   - apiGroups: [source.toolkit.fluxcd.io]
-    resources: [gitrepositories]
+    resources: [gitrepositories, helmcharts]
+    verbs: [list, watch, patch]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [ocirepositories, externalartifacts]
+    verbs: [list, watch]
+  - apiGroups: [source.extensions.fluxcd.io]
+    resources: [artifactgenerators]
+    verbs: [list, watch, patch]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
     verbs: [list, watch, patch]
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [list, watch, patch]
+  # When Flux fails, the message names the workloads that are not ready.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list]
   # Preflight: node health, and room in the autoscalers.
   - apiGroups: [""]
     resources: [nodes]

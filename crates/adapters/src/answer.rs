@@ -12,9 +12,13 @@ impl Adapters {
             Query::Tip(it) => Answer::Tip(git.tip(scope, it).await?),
             Query::Inspect(it) => Answer::Inspect(git.inspect(scope, it).await?),
             Query::Contains(it) => Answer::Contains(git.contains(scope, it).await?),
+            Query::Changes(it) => Answer::Changes(git.changes(scope, it).await?),
             Query::Verify(it) => Answer::Verify(git.verify(scope, it).await?),
             Query::PushAccess(it) => git.push_access(scope, it).await.map(Answer::PushAccess)?,
             Query::Flux(it) => Answer::Flux(cells.flux(scope, it).await?),
+            Query::UnreadyWorkloads(it) => {
+                Answer::UnreadyWorkloads(cells.unready_workloads(scope, it).await?)
+            }
             Query::Denied(it) => Answer::Denied(cells.denied(scope, it).await?),
             Query::Nodes(it) => Answer::Nodes(cells.nodes(scope, it).await?),
             Query::Autoscalers(it) => Answer::Autoscalers(cells.autoscalers(scope, it).await?),

@@ -1,9 +1,9 @@
-//! One cell: a real API server, with the fake Flux, kubelet and application.
+//! One cell: a real API server, with the fake kubelet and application.
 
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster::{ADMIN, Cluster, Etcd, WatchCache};
 use crate::fakes::app::App;
@@ -11,9 +11,9 @@ use crate::fakes::kubelet;
 use crate::fakes::machines::Machines;
 use crate::fault::Switch;
 use crate::fleet::Site;
-use crate::info::{CellInfo, Service};
+use crate::info::CellInfo;
 use crate::net::{Port, Server};
-use crate::objects::{self, parse_yaml};
+use crate::objects::parse_yaml;
 use crate::process::run_text;
 use crate::records::ClientId;
 
@@ -123,7 +123,7 @@ impl Cell {
 /// The fake Flux needs two CRDs. Real controllers need all of theirs, which takes longer.
 pub async fn common_manifests(site: &Site, fake_flux: bool) -> Result<Vec<Value>> {
     let mut export = site.program("flux");
-    export.args(["install", "--export", "--components=source-controller,kustomize-controller"]);
+    export.args(["install", "--export", "--components-extra=source-watcher"]);
     let mut manifests = Vec::new();
     for document in run_text(export).await?.split("\n---\n") {
         let used = ["\n  name: gitrepositories.", "\n  name: kustomizations."];
@@ -137,27 +137,4 @@ pub async fn common_manifests(site: &Site, fake_flux: bool) -> Result<Vec<Value>
         manifests.extend(parse_yaml(roles)?);
     }
     Ok(manifests)
-}
-
-/// The objects that point a cell's Flux at its branch, as `flux bootstrap` would leave them.
-pub fn sync_manifests(site: &Site, place: &Place, git: &Service) -> [Value; 4] {
-    let metadata = json!({"namespace": "flux-system", "name": "flux-system"});
-    [
-        objects::namespace("flux-system"),
-        objects::secret("flux-system", "flux-system", &site.secret_data(git)),
-        json!({
-            "apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository", "metadata": metadata,
-            "spec": {
-                "url": git.url, "ref": {"branch": place.branch()},
-                "secretRef": {"name": "flux-system"}, "interval": "5s",
-            },
-        }),
-        json!({
-            "apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata,
-            "spec": {
-                "sourceRef": {"kind": "GitRepository", "name": "flux-system"},
-                "path": "./cluster", "prune": true, "interval": "50s", "retryInterval": "10s",
-            },
-        }),
-    ]
 }

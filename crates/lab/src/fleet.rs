@@ -1,5 +1,6 @@
 //! Starts the parts of a lab in order, and holds them.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +19,7 @@ use crate::fakes::app::App;
 use crate::fakes::azure::Azure;
 use crate::fakes::flux::{self, Builder, FluxReady};
 use crate::fakes::talos::Talos;
+use crate::flux::{Controllers, Flux, RealFlux, build_controllers, settle};
 use crate::git_server::GitServer;
 use crate::info::Service;
 use crate::lab::Options;
@@ -90,25 +92,32 @@ pub struct Fleet {
     pub talos: Arc<Talos>,
     pub prometheus: Prometheus,
     pub flux_log: Journal<FluxReady>,
+    /// By cell, if the lab runs the real controllers.
+    pub real_flux: BTreeMap<String, RealFlux>,
     pub records: Journal<ClientRecord>,
     _etcd: Etcd,
 }
 
 impl Fleet {
-    pub async fn start(site: Site, options: &Options, cellwise: &Path) -> Result<Self> {
+    pub async fn start(site: Site, options: &Options, flux: Flux, cellwise: &Path) -> Result<Self> {
+        let controllers = options.flux.then_some(flux.controllers);
+        let real_programs = match controllers {
+            Some(Controllers::Real) => Some(build_controllers().await?),
+            _ => None,
+        };
         let serving: Vec<_> = (1..=options.cells).map(Place::serving).collect();
         let mut places = serving.clone();
         places.extend(options.stateful.then(Place::stateful));
 
         let repository = Repository::create(&site.launcher, site.state.join("fleet.git")).await?;
-        let history = repository.write_history(&site.state.join("author")).await?;
+        let history = repository.write_history(flux.layout, &site.state.join("author")).await?;
         for place in &places {
             repository.set_branch(&place.branch(), &history.commits.start).await?;
         }
         let git = GitServer::start(&site, &repository)?;
         let (app_port, ports) = reserve_app_ports(&places)?;
         let apps: Vec<_> = places.iter().map(|at| App::new(&at.name, &history.commits)).collect();
-        let common = cell::common_manifests(&site, options.flux).await?;
+        let common = cell::common_manifests(&site, controllers == Some(Controllers::Fake)).await?;
 
         // API servers take all the processor that they can get while they start. Labs take turns,
         // so that those already running keep their timing.
@@ -118,7 +127,8 @@ impl Fleet {
         let etcd = Etcd::start(&site).await?;
         let cells = places.into_iter().zip(apps.into_iter().zip(ports)).map(|(place, app)| {
             let mut manifests = common.clone();
-            manifests.extend(cell::sync_manifests(&site, &place, &git.service()));
+            let (git, branch) = (git.service(), place.branch());
+            manifests.extend(flux.layout.bootstrap(&git.url, &branch, &site.secret_data(&git)));
             Cell::start(&site, &etcd, place, app, manifests)
         });
         let (hub, cells) =
@@ -126,10 +136,14 @@ impl Fleet {
         drop(turn);
 
         let flux_log = Journal::default();
-        if options.flux {
+        if controllers == Some(Controllers::Fake) {
             let builder = Arc::new(Builder::new(&site, &repository));
-            start_flux(&cells, &builder, &flux_log).await?;
+            start_fake_flux(&cells, &builder, &flux_log).await?;
         }
+        let real_flux = match real_programs {
+            Some(bin) => start_real_flux(&site, &bin, &cells).await?,
+            None => BTreeMap::new(),
+        };
         let azure = Azure::start(&site, &cells, app_port).await?;
         let provider = Provider::start(options.traffic, &site, &azure).await?;
         let talos = Talos::start(&site, &cells).await?;
@@ -147,6 +161,7 @@ impl Fleet {
             talos,
             prometheus,
             flux_log,
+            real_flux,
             records: Journal::default(),
             _etcd: etcd,
         };
@@ -207,7 +222,21 @@ fn reserve_app_ports(places: &[Place]) -> Result<(u16, Vec<Port>)> {
     (0..20).fold(attempt(), |result: Result<_>, _| result.or_else(|_| attempt()))
 }
 
-async fn start_flux(
+async fn start_real_flux(
+    site: &Site,
+    bin: &Path,
+    cells: &[Cell],
+) -> Result<BTreeMap<String, RealFlux>> {
+    tracing::info!("Deploying the first commit with Flux's controllers");
+    let started = cells.iter().map(async |Cell { place, cluster, .. }| {
+        let flux = RealFlux::start(site, bin, &place.name, cluster).await?;
+        flux.while_alive(settle(&cluster.objects)).await?;
+        anyhow::Ok((place.name.clone(), flux))
+    });
+    Ok(try_join_all(started).await?.into_iter().collect())
+}
+
+async fn start_fake_flux(
     cells: &[Cell],
     builder: &Arc<Builder>,
     log: &Journal<FluxReady>,

@@ -108,6 +108,10 @@ pub fn environment(fleet: &Fleet) -> Value {
         "soak": {"quarter": "1s", "cell": "2s", "urgent": {"quarter": "0s", "cell": "1s"}},
         "onFailure": "RollBackCell",
     });
+    // Flux's own health checks poll every 5 seconds, and last at least 30.
+    if !fleet.real_flux.is_empty() {
+        (spec["rolloutTimeout"], spec["rolloutGrace"]) = ("180s".into(), "10s".into());
+    }
     if let Some(cell) = fleet.stateful() {
         spec["stateful"] = entry(cell);
     }

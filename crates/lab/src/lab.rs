@@ -18,8 +18,10 @@ use crate::fakes::flux::FluxReady;
 use crate::fakes::machines::Operation;
 use crate::fault::{Fault, Switch};
 use crate::fleet::{Fleet, Site};
+use crate::flux::{self, Controller, Controllers, Flux, RealFlux};
 use crate::git_server::RefUpdate;
 use crate::info::{Commit, ENVIRONMENT, HOST, Info, NAMESPACE, OperatorCommand, Service};
+use crate::layout::Files;
 use crate::net::Server;
 use crate::operator::{self, Operator};
 use crate::page::Page;
@@ -46,7 +48,7 @@ pub struct Options {
     pub operator: Option<PathBuf>,
     /// Whether to start one operator process at once. The default is to do so.
     pub start_operator: bool,
-    /// Whether to run the fake Flux, as by default. Without it nothing is deployed.
+    /// Whether to run Flux, as by default. Without it nothing is deployed.
     pub flux: bool,
     /// The folder for the lab's files. The default is a temporary one, removed with the lab.
     pub dir: Option<PathBuf>,
@@ -83,6 +85,17 @@ pub struct Lab {
 impl Lab {
     /// Starts a lab, and returns once every cell serves `start` and the gates have data.
     pub async fn start(options: Options) -> Result<Self> {
+        Self::start_with(options, Flux::default()).await
+    }
+
+    /// Like [`Lab::start`], with other controllers or another layout.
+    pub async fn start_with(options: Options, flux: Flux) -> Result<Self> {
+        ensure!(
+            !options.flux
+                || flux.controllers == Controllers::Real
+                || flux.layout.works_with_the_fake(),
+            "the fake Flux cannot apply this layout; add --flux real"
+        );
         ensure!((2..=32).contains(&options.cells), "a lab has 2 to 32 cells");
         let directory = Directory::open(options.dir.as_deref())?;
         let group = Group::new(&directory.path().join(STATE))?;
@@ -93,7 +106,7 @@ impl Lab {
         let starting = runtime.handle.spawn(async move {
             let site = Site::prepare(&dir, launcher).await?;
             let program = choose_operator(&options, &site.launcher).await?;
-            let fleet = Arc::new(Fleet::start(site, &options, &program).await?);
+            let fleet = Arc::new(Fleet::start(site, &options, flux, &program).await?);
             let control = control::start(&fleet)?;
             anyhow::Ok((program, fleet, control))
         });
@@ -208,6 +221,30 @@ impl Lab {
     }
 }
 
+/// Flux's real controllers.
+impl Lab {
+    /// Stops a controller of a cell in its tracks, or lets it go on.
+    pub fn freeze_controller(
+        &self,
+        cell: &str,
+        controller: Controller,
+        switch: Switch,
+    ) -> Result<()> {
+        self.real_flux(cell)?.freeze(controller, switch)
+    }
+
+    /// Makes every Flux object of a cell run again, and waits until all are Ready.
+    pub async fn rerun_flux(&self, cell: &str) -> Result<()> {
+        self.real_flux(cell)?
+            .while_alive(flux::rerun(&self.fleet.cell(cell)?.cluster.objects))
+            .await
+    }
+
+    fn real_flux(&self, cell: &str) -> Result<&RealFlux> {
+        self.fleet.real_flux.get(cell).with_context(|| format!("no real Flux runs in {cell}"))
+    }
+}
+
 /// The operator's processes.
 impl Lab {
     /// Starts one more operator process.
@@ -255,6 +292,12 @@ impl Lab {
     /// The commit that a branch is at.
     pub async fn branch_tip(&self, branch: &str) -> Result<Commit> {
         self.fleet.repository.resolve(&format!("refs/heads/{branch}")).await
+    }
+
+    /// Adds a signed commit to `main`: the shop's healthy `version`, as `edit` leaves its files.
+    pub async fn commit(&self, version: &str, edit: impl FnOnce(&mut Files)) -> Result<Commit> {
+        let Fleet { site, repository, history, .. } = &*self.fleet;
+        repository.extend_with(history, &site.state.join("author"), version, edit).await
     }
 
     /// Moves a branch as a person would. This does not show in [`Lab::ref_updates`].

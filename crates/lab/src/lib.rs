@@ -1,7 +1,7 @@
 //! A whole cellwise fleet on one machine, for demonstrations and black-box tests.
 //!
-//! etcd, the API servers, Prometheus, Git and the operator are real. Flux's controllers, Azure, Talos, the
-//! kubelet and the application are fakes, which share no code with the product.
+//! etcd, the API servers, Prometheus, Git and the operator are real. Azure, Talos, the kubelet and the
+//! application are fakes, which share no code with the product. Flux's controllers can be either.
 //!
 //! ```no_run
 //! # async fn example() -> anyhow::Result<()> {
@@ -25,10 +25,12 @@ mod directory;
 mod fakes;
 mod fault;
 mod fleet;
+mod flux;
 mod git_server;
 mod hub;
 mod info;
 mod lab;
+mod layout;
 mod net;
 mod objects;
 mod operator;
@@ -56,9 +58,11 @@ pub use fakes::flux::FluxReady;
 pub use fakes::machines::Operation;
 pub use fakes::talos::Health;
 pub use fault::{Fault, Switch};
+pub use flux::{Controller, Controllers, Flux, build_controllers};
 pub use git_server::RefUpdate;
 pub use info::{AzureInfo, CellInfo, Commit, Commits, Info, OperatorCommand, Service};
 pub use lab::{Lab, Options};
+pub use layout::{Files, Layout};
 pub use operator::{Operator, forget_package};
 pub use page::Page;
 pub use platform::Platform;

@@ -20,6 +20,12 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// The condition of type `kind`, or null.
+pub fn condition<'a>(object: &'a DynamicObject, kind: &str) -> &'a Value {
+    let conditions = items(&object.data["status"]["conditions"]);
+    conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
 /// The present, as Kubernetes writes times.
 pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())

@@ -12,19 +12,8 @@ use crate::credentials::random;
 use crate::directory::write;
 use crate::fakes::app::Behaviour;
 use crate::info::{Commit, Commits};
+use crate::layout::{Files, Layout, UNPINNED};
 use crate::process::{Launcher, run, run_text};
-
-const FILES: [(&str, &str); 3] = [
-    ("cluster/kustomizations.yaml", include_str!("../manifests/fleet/cluster/kustomizations.yaml")),
-    (
-        "infrastructure/namespace.yaml",
-        include_str!("../manifests/fleet/infrastructure/namespace.yaml"),
-    ),
-    ("apps/shop.yaml", include_str!("../manifests/fleet/apps/shop.yaml")),
-];
-
-/// The version whose image has a tag and no digest.
-const UNPINNED: &str = "unpinned";
 
 /// A bare repository.
 #[derive(Clone)]
@@ -39,6 +28,7 @@ pub struct History {
     /// The signer's public key, as a line of `authorized_keys`.
     pub signer: String,
     key: PrivateKey,
+    layout: Layout,
 }
 
 impl Repository {
@@ -71,9 +61,9 @@ impl Repository {
     }
 
     /// Writes the lab's commits to `main`, with `scratch` as working space.
-    pub async fn write_history(&self, scratch: &Path) -> Result<History> {
+    pub async fn write_history(&self, layout: Layout, scratch: &Path) -> Result<History> {
         let key = PrivateKey::from(Ed25519Keypair::from_seed(&random()?));
-        let mut author = Author { repository: self, scratch, tip: None };
+        let mut author = Author { repository: self, layout, scratch, tip: None };
         let commits = Commits {
             start: author.commit("start", Behaviour::Healthy, Some(&key)).await?,
             good: author.commit("good", Behaviour::Healthy, Some(&key)).await?,
@@ -86,15 +76,28 @@ impl Repository {
             next: author.commit("next", Behaviour::Healthy, Some(&key)).await?,
         };
         self.set_branch("main", &commits.next).await?;
-        Ok(History { commits, signer: key.public_key().to_openssh()?, key })
+        Ok(History { commits, signer: key.public_key().to_openssh()?, key, layout })
     }
 
     /// Adds a healthy and signed commit to `main`.
     pub async fn extend(&self, history: &History, scratch: &Path) -> Result<Commit> {
-        let tip = self.resolve("refs/heads/main").await?;
-        let version = format!("after-{:.7}", tip.as_str());
-        let mut author = Author { repository: self, scratch, tip: Some(tip) };
-        let commit = author.commit(&version, Behaviour::Healthy, Some(&history.key)).await?;
+        let version = format!("after-{:.7}", self.resolve("refs/heads/main").await?.as_str());
+        self.extend_with(history, scratch, &version, |_| {}).await
+    }
+
+    /// Adds a signed commit to `main`: the healthy `version`, as `edit` leaves its files.
+    pub async fn extend_with(
+        &self,
+        history: &History,
+        scratch: &Path,
+        version: &str,
+        edit: impl FnOnce(&mut Files),
+    ) -> Result<Commit> {
+        let (layout, tip) = (history.layout, Some(self.resolve("refs/heads/main").await?));
+        let mut files = layout.files(version, Behaviour::Healthy);
+        edit(&mut files);
+        let mut author = Author { repository: self, layout, scratch, tip };
+        let commit = author.commit_files(version, files, Some(&history.key)).await?;
         self.set_branch("main", &commit).await?;
         Ok(commit)
     }
@@ -131,6 +134,7 @@ impl Repository {
 /// Writes one commit after another. It signs them itself, so that no signing program is needed.
 struct Author<'a> {
     repository: &'a Repository,
+    layout: Layout,
     scratch: &'a Path,
     tip: Option<Commit>,
 }
@@ -142,17 +146,21 @@ impl Author<'_> {
         behaviour: Behaviour,
         key: Option<&PrivateKey>,
     ) -> Result<Commit> {
-        let image = if version == UNPINNED {
-            ":latest".into()
-        } else {
-            format!("@sha256:{}", "0".repeat(64))
-        };
-        for (path, template) in FILES {
-            let content = template
-                .replace("@VERSION@", version)
-                .replace("@BEHAVIOUR@", behaviour.name())
-                .replace("@IMAGE@", &image);
-            write(self.scratch.join("tree").join(path), content)?;
+        self.commit_files(version, self.layout.files(version, behaviour), key).await
+    }
+
+    async fn commit_files(
+        &mut self,
+        version: &str,
+        files: Files,
+        key: Option<&PrivateKey>,
+    ) -> Result<Commit> {
+        let folder = self.scratch.join("tree");
+        if folder.exists() {
+            std::fs::remove_dir_all(&folder)?;
+        }
+        for (path, content) in files {
+            write(folder.join(path), content)?;
         }
         run_text(self.repository.git_in(self.scratch, &["add", "--all"])).await?;
         let tree = run_text(self.repository.git_in(self.scratch, &["write-tree"])).await?;

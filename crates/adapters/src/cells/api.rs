@@ -4,14 +4,14 @@
 use std::{future::poll_fn, pin::Pin, time::Duration};
 
 use cellwise_api::CellName;
-use cellwise_engine::world::Failure;
+use cellwise_engine::world::{Failure, Permission};
 use hyper::{
     Method, Request, Response,
     body::{Body as _, Bytes},
     header,
 };
 use kube::client::Body;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::timeout};
 
 use super::text;
@@ -96,14 +96,26 @@ impl Api {
         }
     }
 
-    /// Posts a question that changes nothing.
-    pub(super) async fn review(
-        &self,
-        what: &str,
-        path: &str,
-        body: &Value,
-    ) -> Result<Value, Failure> {
-        self.read(what, Method::POST, path, Some(body)).await
+    /// Whether the cell grants this.
+    pub(super) async fn allows(&self, permission: &Permission) -> Result<bool, Failure> {
+        let (resource, subresource) =
+            permission.resource.split_once('/').unwrap_or((permission.resource, ""));
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {
+                "verb": permission.verb,
+                "group": permission.group,
+                "resource": resource,
+                "subresource": subresource,
+                "namespace": permission.namespace.as_ref().map_or("", cellwise_api::Name::as_str),
+            }},
+        });
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        Ok(
+            self.read("the review of access", Method::POST, path, Some(&review)).await?["status"]["allowed"]
+                == true,
+        )
     }
 
     /// Every object, trimmed page by page. `path` ends in `?` or `&`.

@@ -7,27 +7,26 @@ mod flux;
 mod job;
 mod kubeconfig;
 mod node;
+mod object;
 mod upgrade;
-mod watch;
 mod workload;
 
 use std::{sync::Arc, time::Duration};
 
-use cellwise_api::{Cluster, NamespacedRef};
+use cellwise_api::Cluster;
 use cellwise_engine::world::{
-    Autoscaler, CronJobState, Failure, FluxObjects, FluxState, JobState, Node, Permission,
-    Reconcile, RunningJob, StartJob, StopJobs, WorkloadSet, query,
+    Autoscaler, CronJobState, Failure, FluxState, JobState, Node, Permission, Reconcile,
+    RunningJob, StartJob, StopJobs, WorkloadSet, query,
 };
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
-pub(crate) use self::upgrade::Machine;
 use self::{
-    api::{Api, Write},
+    api::Api,
     connection::Connections,
-    watch::FluxWatch,
+    flux::FluxWatch,
+    object::{labels, object_ref, true_condition},
 };
+pub(crate) use self::{flux::git_repository, upgrade::Machine};
 use crate::{
     Fence, Scope,
     azure::Azure,
@@ -38,7 +37,6 @@ use crate::{
 
 /// How long a cell's client and watches outlast their last use.
 const IDLE: Duration = Duration::from_mins(10);
-const CONCURRENT_WRITES: usize = 8;
 
 /// The cells' API servers.
 pub struct Cells {
@@ -92,7 +90,7 @@ impl Cells {
         }
         let mut denied = Vec::new();
         for permission in &question.permissions {
-            if !is_allowed(api, permission).await? {
+            if !api.allows(permission).await? {
                 denied.push(permission.clone());
             }
         }
@@ -176,27 +174,16 @@ impl Cells {
         effect: &Reconcile,
         fence: &dyn Fence,
     ) -> Result<(), Failure> {
-        let api = self.api(scope, &effect.cluster).await?;
-        let NamespacedRef { namespace, name } = &effect.cluster.git_repository;
-        let (kind, objects) = match &effect.objects {
-            FluxObjects::Source => {
-                (flux::GIT_REPOSITORY, vec![(namespace.as_str(), name.as_str())])
-            }
-            FluxObjects::Kustomizations(all) => (
-                flux::KUSTOMIZATION,
-                all.iter().map(|it| (it.namespace.as_str(), it.name.as_str())).collect(),
-            ),
-        };
-        let request = json!({"metadata": {"annotations": {flux::REQUESTED_AT: effect.token}}});
-        let (api, request) = (&api, &request);
-        let named = |(namespace, name)| {
-            (format!("{} {namespace}/{name}", kind.name), kind.object(namespace, name))
-        };
-        let objects: Vec<_> = objects.into_iter().map(named).collect();
-        let ask = |(what, path): (String, String)| async move {
-            api.write(Write::Patch, &what, &path, request, fence).await
-        };
-        stream::iter(objects).map(ask).buffered(CONCURRENT_WRITES).try_collect().await
+        flux::reconcile(&*self.api(scope, &effect.cluster).await?, effect, fence).await
+    }
+
+    /// Answers [`query::UnreadyWorkloads`].
+    pub async fn unready_workloads(
+        &self,
+        scope: &Scope,
+        question: &query::UnreadyWorkloads,
+    ) -> Result<Vec<String>, Failure> {
+        flux::unready_workloads(&*self.api(scope, &question.cluster).await?, &question.owner).await
     }
 
     /// Performs [`StartJob`].
@@ -212,34 +199,4 @@ impl Cells {
     async fn api(&self, scope: &Scope, cluster: &Cluster) -> Result<Arc<Api>, Failure> {
         Ok(self.connections.get(scope, cluster).await?.0)
     }
-}
-
-async fn is_allowed(api: &Api, permission: &Permission) -> Result<bool, Failure> {
-    let (resource, subresource) =
-        permission.resource.split_once('/').unwrap_or((permission.resource, ""));
-    let review = json!({
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": {
-            "verb": permission.verb,
-            "group": permission.group,
-            "resource": resource,
-            "subresource": subresource,
-            "namespace": permission.namespace.as_ref().map_or("", cellwise_api::Name::as_str),
-        }},
-    });
-    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-    Ok(api.review("the review of access", path, &review).await?["status"]["allowed"] == true)
-}
-
-/// An object's condition of this type, if it is True.
-fn true_condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"])
-        .iter()
-        .find(|it| it["type"] == kind && it["status"] == "True")
-}
-
-fn object_ref(object: &Value) -> cellwise_engine::world::ObjectRef {
-    let field = |name| text(&object["metadata"][name]).to_owned();
-    cellwise_engine::world::ObjectRef { namespace: field("namespace"), name: field("name") }
 }

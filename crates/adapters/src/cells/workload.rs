@@ -1,6 +1,6 @@
 //! The workloads in the namespaces that the guardrails select.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use cellwise_api::Selector;
 use cellwise_engine::world::{Failure, RunningJob, StopJobs, WorkloadSet};
@@ -10,14 +10,9 @@ use serde_json::{Value, json};
 
 use super::{
     api::{Api, Write, escape},
-    items, object_ref, text, true_condition,
+    items, labels, object_ref, text, true_condition,
 };
 use crate::Fence;
-
-fn labels(object: &Value) -> BTreeMap<String, String> {
-    let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-    labels.map(|(key, value)| (key.clone(), text(value).to_owned())).collect()
-}
 
 async fn selected(api: &Api, selector: &Selector) -> Result<BTreeSet<String>, Failure> {
     let name = |it: &Value| selector.matches(&labels(it)).then(|| object_ref(it).name);

@@ -4,19 +4,21 @@ use std::{
     collections::HashMap,
     hash::Hash,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use cellwise_api::Commit;
-use cellwise_engine::world::{Failure, FailureKind, MoveBranch};
+use cellwise_engine::world::{ChangeSet, Failure, FailureKind, MoveBranch};
 use tokio::time::timeout;
 
 use super::{
+    changes,
     output::Heads,
     remote::{Push, Remote, Update},
 };
 use crate::{
     Fence,
-    cache::lock,
+    cache::{Cache, Version, lock},
     flight::Flights,
     process::{self, Output, Stopped},
     workspace::Folder,
@@ -30,6 +32,8 @@ const PACK_FILE_LIMIT: usize = 2000;
 /// The largest commit that is remembered.
 const OBJECT_BYTES: usize = 16 * 1024;
 const PUSH_TRIES: usize = 3;
+/// Preflight asks again before each cell.
+const CHANGES_KEPT: Duration = Duration::from_hours(2);
 
 pub(super) struct Mirror {
     remote: Remote,
@@ -41,6 +45,7 @@ pub(super) struct Mirror {
     last_object: Mutex<Option<(Commit, Vec<u8>)>>,
     depths: Mutex<HashMap<Commit, u64>>,
     ancestry: Mutex<HashMap<(Commit, Commit), bool>>,
+    changes: Cache<(Commit, Commit), ChangeSet>,
 }
 
 impl Mirror {
@@ -54,6 +59,7 @@ impl Mirror {
             last_object: Mutex::default(),
             depths: Mutex::default(),
             ancestry: Mutex::default(),
+            changes: Cache::new(CHANGES_KEPT),
         }
     }
 
@@ -118,6 +124,15 @@ impl Mirror {
             }
             _ => Err(self.damaged()),
         }
+    }
+
+    pub(super) async fn changes(
+        &self,
+        from: &Commit,
+        to: &Commit,
+    ) -> Result<Arc<ChangeSet>, Failure> {
+        let compare = changes::between(&self.remote, from, to);
+        self.changes.get((from.clone(), to.clone()), Version::default(), compare).await
     }
 
     /// A commit's first parent.

@@ -1,5 +1,6 @@
 //! Git: the commonest calls over HTTPS, and the rest through the `git` program.
 
+mod changes;
 mod credentials;
 mod diagnosis;
 mod direct;
@@ -15,7 +16,7 @@ mod signature;
 use std::{sync::Arc, time::Duration};
 
 use cellwise_api::{Branch, Commit, GitProvider, GitUrl, Repository, SecretRef};
-use cellwise_engine::world::{CommitInfo, Failure, MoveBranch, Signature, query};
+use cellwise_engine::world::{ChangeSet, CommitInfo, Failure, MoveBranch, Signature, query};
 use url::Url;
 
 pub use self::rewind::Rewind;
@@ -77,6 +78,15 @@ impl Git {
             .await?
             .contains(&question.descendant, &question.ancestor)
             .await
+    }
+
+    /// Answers [`query::Changes`].
+    pub async fn changes(
+        &self,
+        scope: &Scope,
+        question: &query::Changes,
+    ) -> Result<Arc<ChangeSet>, Failure> {
+        self.mirror(scope, &question.repository).await?.changes(&question.from, &question.to).await
     }
 
     /// Answers [`query::Verify`].

@@ -180,6 +180,34 @@ impl Remote {
         self.read(Some(clone), &arguments, FETCH_LIMIT).await.map(drop)
     }
 
+    /// Fetches these commits with their trees, but without their history or their files.
+    pub(super) async fn fetch_trees(
+        &self,
+        clone: &Folder,
+        commits: [&str; 2],
+    ) -> Result<(), Failure> {
+        let options =
+            ["fetch", "--quiet", "--depth=1", "--filter=blob:none", "--no-tags", "origin"];
+        let arguments = [&options[..], &commits].concat();
+        self.read(Some(clone), &arguments, self.workspace.timeout).await.map(drop)
+    }
+
+    /// Compares two commits, and fetches the files that this takes.
+    pub(super) async fn diff(
+        &self,
+        clone: &Folder,
+        options: &[&str],
+        commits: [&str; 2],
+        paths: &[&str],
+    ) -> Result<String, Failure> {
+        let diff = ["-c", "core.quotePath=false", "diff", "--no-renames"];
+        let arguments = [&diff[..], options, &commits, &["--"], paths].concat();
+        let (keys, mut command) = self.command(Some(clone), &arguments).await?;
+        command.env_remove(NO_LAZY_FETCH);
+        let output = self.finish(&keys, command, self.workspace.timeout).await?;
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
     /// Opens a push that names no ref, from an empty repository.
     pub(super) async fn push_access(&self) -> Result<(), Failure> {
         if let Some((direct, header)) = self.direct().await? {
@@ -242,6 +270,16 @@ impl Remote {
         limit: Duration,
     ) -> Result<Output, Failure> {
         let (keys, command) = self.command(clone, arguments).await?;
+        self.finish(&keys, command, limit).await
+    }
+
+    /// Runs a command that only reads.
+    async fn finish(
+        &self,
+        keys: &Keys,
+        command: Command,
+        limit: Duration,
+    ) -> Result<Output, Failure> {
         let mut output =
             process::run(command, limit).await.map_err(|stopped| self.stopped(stopped))?;
         if output.succeeded() {
@@ -254,7 +292,7 @@ impl Remote {
                 "{self} gave no usable answer; the operator's log has git's words"
             ))
         };
-        Err(self.diagnose(&output, &keys).unwrap_or_else(unknown))
+        Err(self.diagnose(&output, keys).unwrap_or_else(unknown))
     }
 
     /// The issuer's token if there is one, and the `Authorization` header.

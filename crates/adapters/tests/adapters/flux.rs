@@ -1,15 +1,17 @@
 //! The watches on Flux's objects, against a mock of an API server.
 
 use std::{
+    collections::BTreeMap,
     convert::Infallible,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use axum::{body::Body, response::Response};
-use cellwise_api::{Cluster, Truth};
+use cellwise_api::{Cluster, FluxKind, Truth};
 use cellwise_engine::world::{
-    Failure, FailureKind, FluxObjects, FluxState, ObjectRef, Reconcile, query,
+    ConfigRef, Failure, FailureKind, FluxObjects, FluxRef, FluxRequest, FluxState, ObjectRef,
+    Reconcile, query,
 };
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use serde_json::{Value, json};
@@ -31,6 +33,11 @@ struct Model {
     watches: Vec<Watch>,
     source_watches: Vec<Watch>,
     forbid_watches: bool,
+    /// The objects of the other kinds that are served, by their plural.
+    others: BTreeMap<&'static str, Vec<Value>>,
+    other_watches: Vec<Watch>,
+    /// The plural that the role does not let the operator patch.
+    unpatchable: &'static str,
 }
 
 impl Model {
@@ -38,6 +45,9 @@ impl Model {
         let of_source = seen.path().ends_with("/namespaces/flux-system/gitrepositories");
         if seen.head.method == "PATCH" {
             return reply(if seen.path().ends_with("/gone") { 404 } else { 200 }, "{}");
+        }
+        if !is_required(seen) {
+            return self.handle_other(seen);
         }
         if !seen.query().contains("watch=true") {
             let source = json!({
@@ -54,6 +64,30 @@ impl Model {
         if of_source { &mut self.source_watches } else { &mut self.watches }.push(sender);
         Response::new(Body::from_stream(events))
     }
+
+    fn handle_other(&mut self, seen: &Seen) -> Response {
+        let last = seen.path().rsplit('/').next().unwrap();
+        if last == "selfsubjectaccessreviews" {
+            let asked = &seen.json()["spec"]["resourceAttributes"];
+            let denied = asked["resource"] == self.unpatchable && asked["verb"] == "patch";
+            return reply(201, &json!({"status": {"allowed": !denied}}));
+        }
+        let Some(objects) = self.others.get(last) else {
+            let served: Vec<_> = self.others.keys().map(|name| json!({"name": name})).collect();
+            return reply(200, &json!({"resources": served}));
+        };
+        if !seen.query().contains("watch=true") {
+            return list(&json!(objects));
+        }
+        let (sender, events) = unbounded();
+        self.other_watches.push(sender);
+        Response::new(Body::from_stream(events))
+    }
+}
+
+/// Whether it is about the cell's own source or about Kustomizations.
+fn is_required(seen: &Seen) -> bool {
+    ["/flux-system/gitrepositories", "/kustomizations"].iter().any(|it| seen.path().ends_with(it))
 }
 
 struct Cell {
@@ -181,6 +215,7 @@ async fn a_change_is_announced_and_answered_without_a_request() {
     let mut cell = Cell::with(vec![kustomization("a")]).await;
     assert_eq!(cell.names().await, ["a"]);
     cell.notified().await;
+    let requests = cell.server.seen().len();
     for (kind, name, expected) in [("ADDED", "b", &["a", "b"][..]), ("DELETED", "a", &["b"])] {
         cell.send("MODIFIED", &kustomization("a"));
         cell.send(kind, &kustomization(name));
@@ -188,7 +223,8 @@ async fn a_change_is_announced_and_answered_without_a_request() {
         assert_eq!(cell.names().await, expected);
         assert!(cell.rig.changed.is_empty(), "an event that changes nothing is not announced");
     }
-    assert_eq!(cell.server.seen().len(), 4);
+    assert_eq!(cell.server.seen().len(), requests);
+    assert_eq!(cell.server.seen().into_iter().filter(is_required).count(), 4);
 }
 
 #[tokio::test]
@@ -270,5 +306,100 @@ async fn a_reconcile_passes_over_what_is_gone_and_checks_the_fence_each_time() {
     assert_eq!(
         sent[0].json(),
         json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": "t1"}}})
+    );
+}
+
+async fn state_with<const N: usize>(others: [(&'static str, Vec<Value>); N]) -> Arc<FluxState> {
+    let cell = Cell::with(Vec::new()).await;
+    cell.model.lock().unwrap().others = others.into();
+    cell.state().await.unwrap()
+}
+
+fn in_shop(name: &str, spec: &Value) -> Value {
+    json!({"metadata": {"namespace": "shop", "name": name, "generation": 1}, "spec": spec})
+}
+
+#[tokio::test]
+async fn a_kind_that_is_missing_or_not_granted_is_named_and_the_rest_is_followed() {
+    let cell = Cell::with(vec![kustomization("a")]).await;
+    let served = ["gitrepositories", "helmcharts", "helmreleases"];
+    cell.model.lock().unwrap().others = served.map(|plural| (plural, Vec::new())).into();
+    cell.model.lock().unwrap().unpatchable = "helmreleases";
+    let state = cell.state().await.unwrap();
+    assert_eq!(state.forbidden, [FluxKind::HelmRelease]);
+    let absent = [FluxKind::OCIRepository, FluxKind::ArtifactGenerator, FluxKind::ExternalArtifact];
+    assert_eq!((&state.absent[..], state.kustomizations.len()), (&absent[..], 1));
+}
+
+#[tokio::test]
+async fn a_source_follows_the_branch_that_flux_would_fetch() {
+    let references = [
+        (json!({"name": "refs/heads/prod/az1"}), Some("prod/az1")),
+        (json!({"name": "refs/heads/az1", "branch": "main", "tag": "v1"}), Some("az1")),
+        (json!({"name": "refs/tags/v1", "branch": "az1"}), None),
+        (json!({"name": "refs/heads/az1", "commit": "abc"}), None),
+        (Value::Null, Some("master")),
+    ];
+    let sources = references.iter().enumerate();
+    let sources = sources.map(|(n, (it, _))| in_shop(&n.to_string(), &json!({"ref": it})));
+    let state = state_with([("gitrepositories", sources.collect())]).await;
+    let followed: Vec<_> = state.git_repositories.iter().map(|it| it.followed_branch()).collect();
+    assert_eq!(followed, references.map(|(_, branch)| branch));
+}
+
+#[tokio::test]
+async fn a_helm_release_names_its_chart_and_its_values() {
+    let source = json!({"kind": "GitRepository", "name": "fleet", "namespace": "flux-system"});
+    let generating = json!({
+        "chart": {"spec": {"chart": "./shop", "sourceRef": source}},
+        "valuesFrom": [{"kind": "Secret", "name": "values"}],
+    });
+    let referring =
+        json!({"chartRef": {"kind": "OCIRepository", "name": "chart"}, "timeout": "2m"});
+    let releases = vec![in_shop("a", &generating), in_shop("b", &referring)];
+    let state = state_with([("helmreleases", releases)]).await;
+    let [a, b] = &state.helm_releases[..] else { panic!("{state:?}") };
+    assert_eq!(
+        a.chart,
+        Some(FluxRef { kind: FluxKind::HelmChart, id: id("flux-system", "shop-a") })
+    );
+    assert_eq!(a.values_from, [ConfigRef::Secret(id("shop", "values"))]);
+    assert_eq!(b.chart, Some(FluxRef { kind: FluxKind::OCIRepository, id: id("shop", "chart") }));
+    assert_eq!([a, b].map(|it| it.timeout.to_string()), ["5m", "2m"]);
+}
+
+#[tokio::test]
+async fn remote_children_are_not_looked_for_and_unchecked_workloads_are_named() {
+    let mut all = ["local", "remote"].map(kustomization);
+    for it in &mut all {
+        let ids =
+            ["shop_apps_kustomize.toolkit.fluxcd.io_Kustomization", "shop_web_apps_Deployment"];
+        it["status"]["inventory"] = json!({"entries": ids.map(|id| json!({"id": id}))});
+    }
+    all[0]["spec"]["healthChecks"] = json!([{"kind": "Namespace", "name": "shop"}]);
+    all[1]["spec"]["healthChecks"] =
+        json!([{"kind": "Deployment", "name": "web", "namespace": "shop"}]);
+    all[1]["spec"]["kubeConfig"] = json!({"secretRef": {"name": "elsewhere"}});
+    let state = Cell::with(all.into()).await.state().await.unwrap();
+    let [local, remote] = &state.kustomizations[..] else { panic!("{state:?}") };
+    assert_eq!(
+        (local.children.len(), &local.unchecked[..]),
+        (1, &["Deployment shop/web".into()][..])
+    );
+    assert!(remote.children.is_empty() && remote.unchecked.is_empty());
+}
+
+#[tokio::test]
+async fn a_reset_carries_the_value_of_its_request() {
+    let cell = Cell::with(Vec::new()).await;
+    let object = FluxRef { kind: FluxKind::HelmRelease, id: id("shop", "web") };
+    let objects = FluxObjects::Each(vec![FluxRequest { object, suffix: "+1".into(), reset: true }]);
+    let effect = Reconcile { cluster: cell.cluster.clone(), objects, token: "t".into() };
+    cell.rig.adapters.cells.reconcile(&scope(), &effect, &Lease::held()).await.unwrap();
+    let sent = &cell.server.seen_with("PATCH")[0];
+    assert_eq!(sent.path(), "/apis/helm.toolkit.fluxcd.io/v2/namespaces/shop/helmreleases/web");
+    assert_eq!(
+        sent.json()["metadata"]["annotations"],
+        json!({"reconcile.fluxcd.io/requestedAt": "t+1", "reconcile.fluxcd.io/resetAt": "t+1"})
     );
 }

@@ -419,3 +419,42 @@ async fn a_slow_first_clone_goes_on_after_its_caller_has_timed_out() {
     eventually("the commit is known", async || site.depth(&first).await == Ok(Some(1))).await;
     assert_eq!(fetches(), 1);
 }
+
+#[tokio::test]
+async fn changes_name_the_files_the_new_chart_versions_and_a_repointed_source() {
+    let bare = Bare::new();
+    let commit = |files: &[(&str, String)], parent: &str| -> Commit {
+        let header = "commit refs/heads/main\ncommitter A <a@example.test> 1 +0000\ndata 0\n";
+        let files = files
+            .iter()
+            .map(|(path, text)| format!("M 644 inline {path}\ndata {}\n{text}\n", text.len()));
+        let stream = [header, parent, &files.collect::<String>()].concat();
+        bare.git(&["fast-import", "--quiet"], &stream);
+        bare.tip("main")
+    };
+    let files = |version: &str, reference: &str, text: &str| {
+        let sync = "kind: Namespace\r\n---\r\nkind: GitRepository\r\nmetadata: {name: fleet}\r\n";
+        [
+            ("charts/my shop/Chart.yaml", format!("version: {version}\n")),
+            ("charts/cart/Chart.yaml", format!("version: 1.0.0\ndescription: {text}")),
+            ("charts/cart/templates/é.yaml", format!("{{{{ GitRepository {text}")),
+            ("sync.yml", format!("\u{feff}{sync}spec:\r\n  ref: {reference}\r\n")),
+        ]
+    };
+    let old = files("1.0.0", "{name: refs/heads/az1}", "old");
+    let from = commit(&old, "");
+    let to = commit(&files("1.0.1", "{branch: main}", "new"), &format!("from {from}\n"));
+    let site = Site::at(bare.serve().await);
+    let question = query::Changes { repository: site.repository.clone(), from, to };
+    let changes = site.rig.adapters.git.changes(&scope(), &question).await.unwrap();
+    assert_eq!(changes.paths, old.map(|(path, _)| path.to_owned()).into());
+    assert_eq!(changes.new_chart_versions, ["charts/my shop".to_owned()].into());
+    let [source] = &changes.repointed[..] else { panic!("{changes:?}") };
+    assert_eq!(
+        (&*source.path, &*source.from, source.to.as_deref()),
+        ("sync.yml", "az1", Some("main"))
+    );
+    let requests = site.server.seen().len();
+    site.rig.adapters.git.changes(&scope(), &question).await.unwrap();
+    assert_eq!(site.server.seen().len(), requests);
+}

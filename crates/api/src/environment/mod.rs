@@ -88,8 +88,8 @@ pub struct EnvironmentSpec {
     /// traffic provider's probe may take to find the cell healthy.
     #[serde(default = "minutes::<15>")]
     pub rollout_timeout: Duration,
-    /// How long Flux may keep failing on a commit before the rollout fails. Some failures heal on
-    /// a retry, for example once a webhook has started.
+    /// How long each Flux object may keep failing on a commit before the rollout fails. It is asked
+    /// again meanwhile, since some failures heal on a retry, for example once a webhook has started.
     #[serde(default = "minutes::<2>")]
     pub rollout_grace: Duration,
     /// How long the hub, Git, a cell, its platform or the traffic provider may stay unreachable before a Release is Halted.

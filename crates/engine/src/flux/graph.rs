@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cellwise_api::{Cluster, Direction, Duration, EnvironmentSpec, FluxKind, GitUrl, Ignore, ReleaseSpec, Repository, SafeguardMode};
+use cellwise_api::{
+    Cluster, Direction, Duration, EnvironmentSpec, FluxKind, GitUrl, Ignore, ReleaseSpec,
+    Repository, SafeguardMode,
+};
 
 use super::{
     address,
@@ -160,7 +163,9 @@ impl<'a> Graph<'a> {
             Resource::Kustomization(it) => it.git_repository.as_ref(),
             _ => None,
         };
-        id.is_some_and(|id| id.name == name.name.as_str() && id.namespace == name.namespace.as_str())
+        id.is_some_and(|id| {
+            id.name == name.name.as_str() && id.namespace == name.namespace.as_str()
+        })
     }
 
     pub(super) fn passes_over(&self, node: &Node<'_>) -> bool {

@@ -45,7 +45,8 @@ impl FluxObject {
 
     /// Whether it is held up by another object, and not by a fault of its own.
     pub(super) fn is_held_up(&self) -> bool {
-        is(self.ready.as_ref(), Truth::False).is_some_and(|it| ROUTINE.contains(&it.reason.as_str()))
+        is(self.ready.as_ref(), Truth::False)
+            .is_some_and(|it| ROUTINE.contains(&it.reason.as_str()))
     }
 
     pub(super) fn has_failed(&self) -> bool {

@@ -48,7 +48,8 @@ pub(super) fn fingerprint(text: &str) -> String {
 
 /// A request without its repetitions, and their number.
 pub(super) fn split(request: &str) -> (&str, u32) {
-    let repeated = request.rsplit_once(REPEAT).and_then(|(first, n)| Some((first, n.parse().ok()?)));
+    let repeated =
+        request.rsplit_once(REPEAT).and_then(|(first, n)| Some((first, n.parse().ok()?)));
     repeated.unwrap_or((request, 0))
 }
 
@@ -97,13 +98,18 @@ impl<'r> Timers<'r> {
     }
 
     pub fn ask(&mut self, resource: Resource<'_>, suffix: String) {
-        self.progress.requests.push(FluxRequest { object: resource.reference(), suffix, reset: false });
+        self.progress.requests.push(FluxRequest {
+            object: resource.reference(),
+            suffix,
+            reset: false,
+        });
     }
 
     /// Repeats the request that ends in `suffix`, after a pause that doubles up to `longest`.
     fn repeat(&mut self, resource: Resource<'_>, suffix: &str, longest: Duration, reset: bool) {
         let ours = resource.object().requested_at.as_deref();
-        let count = ours.filter(|it| it.starts_with(&self.rollout.token)).map_or(0, |it| split(it).1);
+        let count =
+            ours.filter(|it| it.starts_with(&self.rollout.token)).map_or(0, |it| split(it).1);
         let due = (FIRST_PAUSE * (1 << count.min(8))).min(longest).after(self.patience.now);
         let Some(timer) = self.timer(resource) else { return };
         if timer.count != count {
@@ -112,7 +118,11 @@ impl<'r> Timers<'r> {
         let due = *timer.next_at.get_or_insert(due);
         if self.reached(due) {
             let suffix = format!("{suffix}{REPEAT}{}", count.saturating_add(1));
-            self.progress.requests.push(FluxRequest { object: resource.reference(), suffix, reset });
+            self.progress.requests.push(FluxRequest {
+                object: resource.reference(),
+                suffix,
+                reset,
+            });
         }
     }
 

@@ -155,7 +155,8 @@ impl Look<'_, '_> {
             return Some(suffix.clone());
         }
         let is_ready = |index: &usize| self.graph.nodes[*index].resource.object().is_ready();
-        let was_early = repeats(node.resource, &self.timers.rollout.token, &early(suffix)).is_some();
+        let was_early =
+            repeats(node.resource, &self.timers.rollout.token, &early(suffix)).is_some();
         let object = node.resource.object();
         ((object.has_stopped_short() || (was_early && !object.is_ready()))
             && node.inputs().all(|input| self.standings[input].delivered)

@@ -50,8 +50,9 @@ fn elsewhere(graph: &Graph<'_>, commit: &Commit, tie: Tie) -> Option<String> {
         return Some(format!("GitRepository {name} does not exist"));
     }
     let mut judged = graph.followed().filter(|it| it.tie == Some(tie) && is_at_work(graph, it));
-    let behind = judged
-        .find_map(|node| Some(format!("{} {}", node.resource, status::behind(graph, node, commit)?)));
+    let behind = judged.find_map(|node| {
+        Some(format!("{} {}", node.resource, status::behind(graph, node, commit)?))
+    });
     behind.or_else(|| {
         (tie == Tie::Content && !graph.applies_anything())
             .then(|| format!("no Kustomization refers to GitRepository {name}"))
@@ -99,7 +100,10 @@ pub(crate) fn watch(
             timers.fail(resource, "", &failure, false);
             wait.get_or_insert((Some(resource.reference()), failure));
         } else if !resource.object().is_ready() && timers.keep(resource) {
-            wait.get_or_insert((Some(resource.reference()), timers.rollout.last_failure.to_string()));
+            wait.get_or_insert((
+                Some(resource.reference()),
+                timers.rollout.last_failure.to_string(),
+            ));
         }
     }
     timers.finish(wait.or_else(|| Some((None, elsewhere(graph, commit, Tie::Content)?))))

@@ -1,9 +1,14 @@
-use cellwise_api::Message;
+use cellwise_api::{Commit, Duration, FluxKind, Rollout, Truth};
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::*;
+use super::{graph::Idle, *};
+use crate::world::{
+    FluxCondition, FluxObject, FluxRef, FluxState, GitRepository, Kustomization, ObjectRef,
+};
 
 const TOKEN: &str = "token";
+const GRACE: i64 = 60;
 
 fn commit() -> Commit {
     "b".repeat(40).parse().unwrap()
@@ -22,64 +27,109 @@ fn id(name: &str) -> ObjectRef {
     ObjectRef { namespace: "flux-system".into(), name: name.into() }
 }
 
-/// A parent `a` and its child `b`, which have applied the commit after being asked.
-fn applied() -> FluxState {
-    let object = |name| FluxObject {
+fn object(name: &str) -> FluxObject {
+    FluxObject {
         id: id(name),
         generation: 2,
         observed_generation: 2,
-        requested_at: Some(TOKEN.into()),
-        handled_at: Some(TOKEN.into()),
         ready: condition(Truth::True, "Succeeded"),
         ..FluxObject::default()
-    };
-    let member = |name, children| Kustomization {
+    }
+}
+
+fn member(name: &str) -> Kustomization {
+    Kustomization {
         object: object(name),
         git_repository: Some(id("flux-system")),
         applied_revision: at("b"),
         attempted_revision: at("b"),
-        children,
         ..Kustomization::default()
-    };
-    let stranger = Kustomization {
-        object: FluxObject { id: id("c"), ..FluxObject::default() },
-        git_repository: Some(id("other")),
-        ..Kustomization::default()
-    };
-    FluxState {
-        source: Some(GitRepository {
-            object: object("flux-system"),
-            revision: at("b"),
-            ..GitRepository::default()
-        }),
-        kustomizations: vec![
-            member("a", vec![id("b"), id("c")]),
-            member("b", Vec::new()),
-            stranger,
-        ],
     }
 }
 
-fn judge(asked: Asked, change: fn(&mut GitRepository, &mut Vec<Kustomization>)) -> Progress {
-    let mut state = applied();
-    change(state.source.as_mut().unwrap(), &mut state.kustomizations);
-    let cluster =
-        json!({"name": "az1", "branch": "cell", "kubeConfig": {"secretRef": {"name": "az1"}}});
-    let mut rollout = Rollout {
-        token: TOKEN.into(),
-        asked,
-        failing_since: None,
-        last_failure: Message::default(),
-    };
-    progress(&state, &serde_json::from_value(cluster).unwrap(), &commit(), &mut rollout)
+/// A cell whose objects have the commit, and have not been asked yet.
+struct Cell {
+    state: FluxState,
+    rollout: Rollout,
+    seconds: i64,
+}
+
+impl Cell {
+    fn with(kustomizations: Vec<Kustomization>) -> Self {
+        let source = GitRepository {
+            object: object("flux-system"),
+            branch: Some("cell".into()),
+            revision: at("b"),
+            ..GitRepository::default()
+        };
+        let state = FluxState { source: Some(source), kustomizations, ..FluxState::default() };
+        Self { state, rollout: Rollout::new(TOKEN.into()), seconds: 0 }
+    }
+
+    /// A parent `a`, its child `b`, and a Kustomization of somebody else's.
+    fn family() -> Self {
+        let stranger = Kustomization {
+            object: FluxObject { id: id("c"), ..FluxObject::default() },
+            git_repository: Some(id("other")),
+            ..Kustomization::default()
+        };
+        Self::with(vec![
+            Kustomization { children: vec![id("b")], ..member("a") },
+            member("b"),
+            stranger,
+        ])
+    }
+
+    fn look(&mut self) -> Progress {
+        let cluster =
+            json!({"name": "az1", "branch": "cell", "kubeConfig": {"secretRef": {"name": "az1"}}});
+        let cluster = serde_json::from_value(cluster).unwrap();
+        let repository = "https://git.example.test/fleet".parse().unwrap();
+        let following = Following {
+            cluster: &cluster,
+            repository: &repository,
+            ignore: &[],
+            idle: Idle::Await,
+        };
+        let now = Timestamp::from_second(self.seconds).unwrap();
+        let patience = Patience { now, grace: Duration::seconds(GRACE.unsigned_abs()) };
+        progress(&Graph::of(&self.state, following), &commit(), &mut self.rollout, patience)
+    }
+
+    /// Lets each object echo the request that is due to it, and names those objects.
+    fn answer(&mut self) -> Vec<String> {
+        let requests = self.look().requests;
+        for request in &requests {
+            let FluxState { source, git_repositories, kustomizations, .. } = &mut self.state;
+            let sources = source.iter_mut().chain(git_repositories).map(|it| &mut it.object);
+            let mut all = sources.chain(kustomizations.iter_mut().map(|it| &mut it.object));
+            let object = all.find(|it| it.id == request.object.id).unwrap();
+            object.requested_at = Some(format!("{TOKEN}{}", request.suffix));
+            object.handled_at.clone_from(&object.requested_at);
+        }
+        requests.into_iter().map(|it| it.object.id.name).collect()
+    }
+
+    /// Who is asked, round by round.
+    fn rounds(&mut self) -> Vec<Vec<String>> {
+        std::iter::repeat_with(|| self.answer()).take_while(|asked| !asked.is_empty()).collect()
+    }
 }
 
 type Change = fn(&mut GitRepository, &mut Vec<Kustomization>);
 
+/// The outcome after every object has echoed its request, and `change` has been made.
+fn judge(change: Change) -> Cell {
+    let mut cell = Cell::family();
+    cell.rounds();
+    assert_eq!(cell.look().outcome, Outcome::Applied);
+    change(cell.state.source.as_mut().unwrap(), &mut cell.state.kustomizations);
+    cell
+}
+
 #[test]
 fn each_clause_alone_keeps_a_commit_from_counting_as_applied() {
-    assert_eq!(judge(Asked::Nothing, |_, _| ()), Progress::Applied);
-    let changes: [Change; 19] = [
+    let changes: [Change; 18] = [
         |source, _| source.revision = at("a"),
         |source, _| source.object.suspended = true,
         |source, _| source.object.observed_generation = 1,
@@ -98,33 +148,93 @@ fn each_clause_alone_keeps_a_commit_from_counting_as_applied() {
         |_, all| all[1].applied_revision = at("a"),
         |_, all| all[1].object.handled_at = None,
         |_, all| all[1].object.requested_at = Some("someone else's".into()),
-        |_, all| (all[1].checks_health, all[1].owns_workloads) = (true, true),
     ];
     for (index, change) in changes.into_iter().enumerate() {
-        assert!(matches!(judge(Asked::Everything, change), Progress::Waiting(_)), "{index}");
+        assert!(matches!(judge(change).look().outcome, Outcome::Waiting(..)), "{index}");
     }
 }
 
+/// Flux leaves `Healthy` out if it has skipped every object.
 #[test]
-fn the_source_is_asked_first_and_each_kustomization_once_it_has_the_commit() {
-    let ask = |objects, token: &str| Progress::Ask(objects, token.into());
-    let child = || FluxObjects::Kustomizations(vec![id("b")]);
-    assert_eq!(
-        judge(Asked::Nothing, |source, _| source.object.requested_at = None),
-        ask(FluxObjects::Source, TOKEN)
-    );
-    assert_eq!(
-        judge(Asked::Source, |_, all| all[1].object.requested_at = None),
-        ask(child(), TOKEN)
-    );
-    let too_early = judge(Asked::Source, |source, all| {
-        (source.revision, all[1].object.requested_at) = (at("a"), None);
-    });
-    assert!(matches!(too_early, Progress::Waiting(_)));
-    assert_eq!(
-        judge(Asked::Everything, |_, all| all[1].attempted_revision = at("a")),
-        ask(child(), "token-again")
-    );
+fn ready_is_enough_without_a_healthy_condition() {
+    let mut cell = judge(|_, all| (all[1].checks_health, all[1].owns_workloads) = (true, true));
+    assert_eq!(cell.look().outcome, Outcome::Applied);
+}
+
+#[test]
+fn each_object_is_asked_once_those_that_feed_it_have_answered() {
+    assert_eq!(Cell::family().rounds(), [["flux-system"], ["a"], ["b"]]);
+    let after = |name, other| Kustomization { depends_on: vec![id(other)], ..member(name) };
+    let mut chain = Cell::with(vec![after("x", "y"), after("y", "z"), member("z")]);
+    assert_eq!(chain.rounds(), [["flux-system"], ["z"], ["y"], ["x"]]);
+}
+
+#[test]
+fn a_source_that_has_fetched_the_old_commit_is_asked_again_and_nothing_else_is() {
+    let mut cell = Cell::family();
+    cell.state.source.as_mut().unwrap().revision = at("a");
+    assert_eq!(cell.rounds(), [["flux-system"]]);
+    cell.seconds += 1;
+    assert_eq!(cell.rounds(), [["flux-system"]]);
+}
+
+#[test]
+fn an_object_that_ran_on_the_old_commit_is_asked_again() {
+    let mut cell = judge(|_, all| all[1].attempted_revision = at("a"));
+    assert!(cell.answer().is_empty());
+    cell.seconds += 1;
+    assert_eq!(cell.answer(), ["b"]);
+}
+
+#[test]
+fn every_source_of_the_branch_is_followed_however_its_address_is_spelt() {
+    let mut cell =
+        Cell::with(vec![Kustomization { git_repository: Some(id("tenant")), ..member("a") }]);
+    let source = |name, url: &str, branch: &str| GitRepository {
+        object: object(name),
+        url: url.into(),
+        branch: Some(branch.into()),
+        revision: at("b"),
+        ..GitRepository::default()
+    };
+    cell.state.git_repositories = vec![
+        source("tenant", "ssh://git@git.example.test/fleet.git", "cell"),
+        source("other-branch", "https://git.example.test/fleet", "main"),
+        source("other-repository", "https://git.example.test/charts", "cell"),
+    ];
+    assert_eq!(cell.rounds(), [&["flux-system", "tenant"][..], &["a"]]);
+}
+
+#[test]
+fn an_answer_is_remembered_through_a_routine_run() {
+    let mut cell = Cell::family();
+    while cell.answer() != ["b"] {}
+    cell.state.kustomizations[0].object.ready = condition(Truth::Unknown, "Progressing");
+    assert_eq!(cell.look().outcome, Outcome::Applied);
+}
+
+#[test]
+fn each_object_has_a_grace_of_its_own() {
+    let mut cell = Cell::with(vec![member("a"), member("b")]);
+    cell.rounds();
+    let set = |cell: &mut Cell, seconds, states: [(Truth, &str); 2]| {
+        cell.seconds = seconds;
+        for (it, (status, reason)) in cell.state.kustomizations.iter_mut().zip(states) {
+            it.object.ready = condition(status, reason);
+        }
+        cell.look().outcome
+    };
+    let (failed, running) = ((Truth::False, "BuildFailed"), (Truth::Unknown, "Progressing"));
+    set(&mut cell, 0, [failed, running]);
+    set(&mut cell, 10, [(Truth::True, "Succeeded"), running]);
+    for seconds in [120, 119 + GRACE] {
+        let outcome = set(&mut cell, seconds, [(Truth::True, "Succeeded"), failed]);
+        assert!(matches!(outcome, Outcome::Waiting(..)), "{seconds}");
+    }
+    let Outcome::Failed(object, _) = set(&mut cell, 120 + GRACE, [running, failed]) else {
+        panic!()
+    };
+    assert_eq!(object, FluxRef { kind: FluxKind::Kustomization, id: id("b") });
 }
 
 #[test]
@@ -164,24 +274,9 @@ fn only_a_failure_at_this_commit_after_the_request_counts() {
         (|source, _| source.object.stalled = condition(Truth::True, "URLInvalid"), true),
     ];
     for (index, (change, fails)) in cases.into_iter().enumerate() {
-        assert_eq!(
-            matches!(judge(Asked::Everything, change), Progress::Failing(_)),
-            fails,
-            "{index}"
-        );
-    }
-}
-
-proptest::proptest! {
-    #[test]
-    fn the_hash_is_found_in_every_format(branch in "[a-z/]{1,20}", hash in "[0-9a-f]{40}") {
-        for revision in [format!("{branch}@sha1:{hash}"), format!("sha1:{hash}"), format!("{branch}/{hash}"), hash.clone()] {
-            proptest::prop_assert_eq!(hash_of(&revision), &hash);
-        }
-    }
-
-    #[test]
-    fn any_revision_can_be_shown(revision in "\\PC*") {
-        proptest::prop_assert!(shown(Some(&revision)).chars().count() <= 7);
+        let mut cell = judge(change);
+        cell.look();
+        cell.seconds += GRACE;
+        assert_eq!(matches!(cell.look().outcome, Outcome::Failed(..)), fails, "{index}");
     }
 }

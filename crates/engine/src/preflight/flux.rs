@@ -69,7 +69,13 @@ impl<'a> Checks<'a, '_> {
     }
 
     /// Warnings take the place of a pass, and stand beside a failure.
-    fn report(&mut self, name: CheckName, member: &Member<'_>, finding: Finding, warnings: Vec<String>) {
+    fn report(
+        &mut self,
+        name: CheckName,
+        member: &Member<'_>,
+        finding: Finding,
+        warnings: Vec<String>,
+    ) {
         if finding.is_err() || warnings.is_empty() {
             self.found.add(name, Some(member.name()), finding);
         }
@@ -162,7 +168,8 @@ fn healthy(graph: &Graph<'_>, member: &Member<'_>) -> Option<Finding> {
         };
         return Some(Err(format!("{why}; {remedy}")));
     }
-    let others = graph.followed().filter(|it| it.tie > Some(Tie::Spec) && !graph.is_core(it.resource));
+    let others =
+        graph.followed().filter(|it| it.tie > Some(Tie::Spec) && !graph.is_core(it.resource));
     let idle = others.filter(|node| !node.changes_by_spec_alone()).filter_map(|node| {
         Some(format!("{} {}", node.resource, node.resource.object().idleness()?))
     });
@@ -178,7 +185,8 @@ fn healthy(graph: &Graph<'_>, member: &Member<'_>) -> Option<Finding> {
             && graph.state.sees(FluxKind::HelmRelease)
             && it.flux_objects.iter().any(|it| it.kind == FluxKind::HelmRelease)
     };
-    let blind = applied(graph).filter(|it| it.owns_workloads && !it.checks_health && !only_helm(it));
+    let blind =
+        applied(graph).filter(|it| it.owns_workloads && !it.checks_health && !only_helm(it));
     let blind = list(blind.map(|it| &it.object.id));
     Some(if blind.is_empty() {
         Ok("the Kustomizations are healthy at the branch's tip".into())
@@ -199,8 +207,14 @@ fn half_checked(graph: &Graph<'_>) -> Vec<String> {
             && matches!(node.resource, Resource::Release(it) if it.disables_wait)
     });
     let findings = [
-        (list(missed), "is in no health check, so it may be broken while Flux is Ready; set spec.wait: true"),
-        (list(hasty.map(|it| it.resource)), "does not wait for its workloads, so they may be broken while it is Ready; remove spec.upgrade.disableWait"),
+        (
+            list(missed),
+            "is in no health check, so it may be broken while Flux is Ready; set spec.wait: true",
+        ),
+        (
+            list(hasty.map(|it| it.resource)),
+            "does not wait for its workloads, so they may be broken while it is Ready; remove spec.upgrade.disableWait",
+        ),
     ];
     unfollowed::sentences(findings)
 }

@@ -178,7 +178,8 @@ impl<'p> Run<'_, 'p> {
             self.restart_timers();
         }
         if self.judge_released_cells()? == judge::Released::OneFailed
- || self.watch_released_cells()? == judge::Released::OneFailed {
+            || self.watch_released_cells()? == judge::Released::OneFailed
+        {
             return Ok(());
         }
         let Some(cell) = cell_in_hand(self.status) else {

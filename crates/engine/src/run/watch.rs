@@ -35,7 +35,9 @@ impl<'p> Run<'_, 'p> {
     pub(super) fn ask_flux(&self, cell: usize, progress: &Progress) -> Result<(), Stop> {
         progress.wake_at.into_iter().for_each(|time| self.pass.wake_at(time));
         let rollout = self.status.cells[cell].work.rollout.as_ref();
-        let Some(rollout) = rollout.filter(|_| !progress.requests.is_empty()) else { return Ok(()) };
+        let Some(rollout) = rollout.filter(|_| !progress.requests.is_empty()) else {
+            return Ok(());
+        };
         let asked = self.pass.attempt(Effect::Reconcile(Reconcile {
             cluster: self.planned(cell).cluster.clone(),
             objects: FluxObjects::Each(progress.requests.clone()),
@@ -66,7 +68,8 @@ impl<'p> Run<'_, 'p> {
         failure: &str,
     ) -> Result<(), Stop> {
         self.tip(cell)?;
-        let (goal, unready) = (self.goal(cell).short(), self.unready_workloads(cell, Some(object))?);
+        let (goal, unready) =
+            (self.goal(cell).short(), self.unready_workloads(cell, Some(object))?);
         self.fail(cell, Reason::RolloutFailed, &format!("Flux fails on {goal}: {unready}{failure}"))
     }
 

@@ -8,9 +8,9 @@ use cellwise_api::{
 use jiff::Timestamp;
 
 use super::{
-    Autoscaler, ChangeSet, CommitInfo, CronJobState, DeprecatedApi, EnvironmentSummary, FluxRef, FluxState, JobState,
-    Node, ObjectRef, ObservedRouting, Permission, PlatformState, Prospects, ReleaseSummary,
-    RunningJob, Series, Signature, Urgency, WorkloadSet,
+    Autoscaler, ChangeSet, CommitInfo, CronJobState, DeprecatedApi, EnvironmentSummary, FluxRef,
+    FluxState, JobState, Node, ObjectRef, ObservedRouting, Permission, PlatformState, Prospects,
+    ReleaseSummary, RunningJob, Series, Signature, Urgency, WorkloadSet,
 };
 
 /// A question, with the type of its answer.

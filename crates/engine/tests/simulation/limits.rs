@@ -50,6 +50,7 @@ fn largest_fleet() -> Sim {
     for cell in &mut sim.world.cells[..32] {
         let source =
             cellwise_engine::world::ObjectRef { namespace: long(63, 0), name: long(253, 0) };
+        cell.source().object.id = source.clone();
         cell.apps().git_repository = Some(source);
         cell.apps().object.id = id(&"<".repeat(253));
         cell.nodes = vec![cell.nodes[0].clone(); 9];
@@ -112,6 +113,8 @@ fn the_largest_release_stays_under_256_kib_through_a_thousand_resumes() {
 
     // The room that is left for zones, platforms, branches' names and each cell's upgrade.
     let unmodelled = (32 + 24) * 1024 + 33 * (255 - 63) + 33 * (512 + 128 + 128);
+    // And for the Flux objects that have answered in the cell in hand, and those that are retried.
+    let unmodelled = unmodelled + 1000 * 13 + 32 * 128;
     println!("the largest status has {} bytes", largest.get() + unmodelled);
     assert!(largest.get() + unmodelled < LIMIT, "{}", largest.get());
 }

@@ -24,6 +24,7 @@ mod setup;
 
 mod controls;
 mod corners;
+mod flux;
 mod gates;
 mod limits;
 mod notifications;

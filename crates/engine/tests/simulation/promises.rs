@@ -1,4 +1,4 @@
-//! The nine promises, checked against the world.
+//! The promises, checked against the world.
 
 use cellwise_api::{ConditionKind, Duration, GateMode, Phase, Release, Truth};
 use cellwise_engine::world::{Health, Setting};
@@ -212,6 +212,9 @@ impl World {
         if watch.pushed || watch.died_at.is_some() {
             return;
         }
+        let at_rest = it.helm.as_ref().is_none_or(|helm| helm.is_at_rest(it));
+        self.require(10, at_rest, |_| format!("{name} returned while Helm had yet to upgrade"));
+        let it = &self.cells[cell];
         let tested = watch.request_passed == Some(live) && watch.job_passed == Some(live);
         let whole = it.platform.as_ref().is_none_or(|platform| !platform.is_halfway());
         self.require(5, it.has_applied_its_branch() && tested && whole, |_| {
@@ -260,6 +263,14 @@ impl World {
         }
     }
 
+    /// When a Release succeeds, every cell that nobody else has touched runs what its branch holds.
+    fn check_running(&mut self) {
+        let behind = self.cells.iter().zip(&self.watch.cells).position(|(cell, watch)| {
+            !(watch.pushed || watch.excused || watch.died_at.is_some()) && cell.live != cell.branch
+        });
+        self.require(10, behind.is_none(), |_| format!("cell {behind:?} does not run its branch"));
+    }
+
     /// What kstatus and a person rely on.
     pub fn check_status(&mut self, name: &str) {
         let status = self.hub.releases[name].status.as_ref().unwrap();
@@ -275,6 +286,7 @@ impl World {
             && self.hub.holder().is_some_and(|it| it.metadata.name.as_deref() == Some(name))
         {
             self.check_soaks(None);
+            self.check_running();
         }
         self.require(9, sound && says_why, |_| {
             format!("{name} has the conditions {holding:?}, or no message")

@@ -61,6 +61,10 @@ impl Run {
             Setup { stateful: random.u8(..4) == 0, zones, trace, ..Setup::on(&revs) }.build();
         sim.world.log(|| format!("{climate:?}, on {revs:?}"));
         sim.world.cells.iter_mut().for_each(|cell| cell.linger = [0, 0, 3, 30][random.usize(..4)]);
+        if seed % 4 == 3 {
+            let lag = [0, 1, 9][random.usize(..3)];
+            sim.world.cells.iter_mut().for_each(|cell| cell.use_helm(lag));
+        }
         sim.configure(|spec| {
             spec.on_failure = [OnFailure::RollBackCell, OnFailure::RollBackAll, OnFailure::Hold]
                 [random.usize(..3)];

@@ -119,6 +119,7 @@ impl Setup {
             refuses_rewinds: false,
             azure_refuses: false,
             approval_policy: true,
+            files: std::sync::Arc::default(),
             in_flight: Vec::new(),
             changes: Vec::new(),
             watch,

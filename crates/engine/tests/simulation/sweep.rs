@@ -129,6 +129,18 @@ fn no_single_fault_changes_a_rollback_after_a_failed_rollout() {
 }
 
 #[test]
+fn no_single_fault_changes_what_helm_installs() {
+    fn release(sim: &mut Sim, rev: Rev) {
+        sim.world.cells.iter_mut().for_each(|cell| cell.use_helm(1));
+        sim.configure(|spec| (spec.gates, spec.soak.quarter, spec.soak.cell) = Default::default());
+        sim.release("r", rev);
+    }
+    let two = || Setup::on(&[Rev::Start; 2]);
+    sweep("Helm", two(), Phase::Succeeded, |sim| release(sim, Rev::Good));
+    sweep("failed Helm upgrade", two(), Phase::RolledBack, |sim| release(sim, Rev::Unready));
+}
+
+#[test]
 fn no_single_fault_changes_a_hold() {
     sweep("hold", Setup::on(&[Rev::Start; 2]), Phase::Failed, |sim| {
         sim.configure(|spec| spec.on_failure = OnFailure::Hold);

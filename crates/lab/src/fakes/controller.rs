@@ -9,12 +9,14 @@ use futures::StreamExt;
 use kube::ResourceExt;
 use kube::api::{Api, ApiResource, DynamicObject};
 use kube::runtime::watcher::{self, Event, watcher};
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::objects::Objects;
+use crate::objects::{Objects, text};
 use crate::shared::Shared;
 
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 const RETRY: Duration = Duration::from_millis(500);
 
 /// The namespace and name of an object.
@@ -28,6 +30,12 @@ impl Key {
     pub fn of(object: &DynamicObject) -> Self {
         Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
     }
+}
+
+/// The object that `reference` names, in the namespace of `from` unless it gives its own.
+pub fn referent(reference: &Value, from: &Key) -> Key {
+    let namespace = reference["namespace"].as_str().unwrap_or(&from.namespace).to_owned();
+    Key { namespace, name: text(&reference["name"]).to_owned() }
 }
 
 /// When to look at an object again, if nothing wakes its worker before.
@@ -51,7 +59,7 @@ pub trait Reconciler: Send + Sync + 'static {
 
 /// The value of the annotation that asks Flux to reconcile.
 pub fn requested_at(object: &DynamicObject) -> Option<&String> {
-    object.annotations().get("reconcile.fluxcd.io/requestedAt")
+    object.annotations().get(REQUESTED_AT)
 }
 
 /// What must change for a worker to wake. Status is not part of it.

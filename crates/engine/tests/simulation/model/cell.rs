@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use cellwise_api::{CellName, Duration, Truth};
+use cellwise_api::{CellName, Duration, FluxKind, Truth};
 use cellwise_engine::world::{
-    Autoscaler, FluxCondition, FluxObject, FluxState, GitRepository, JobState, Kustomization, Node,
-    ObjectRef, RunningJob, WorkloadSet,
+    Autoscaler, FluxCondition, FluxObject, FluxRequest, FluxState, GitRepository, JobState,
+    Kustomization, Node, ObjectRef, RunningJob, WorkloadSet,
 };
 
-use super::{Time, git::Rev, platform::Platform};
+use super::{Time, git::Rev, helm::Helm, platform::Platform};
 
 const SOURCE_INTERVAL: Time = 17;
 const RETRY_INTERVAL: Time = 3;
@@ -43,6 +43,8 @@ pub struct Cell {
     pub workloads: WorkloadSet,
     pub jobs_created: usize,
     pub platform: Option<Platform>,
+    /// With this, the Kustomization only writes the values from which Helm installs the application.
+    pub helm: Option<Helm>,
     fetched: Rev,
     run: Option<Run>,
     next_run: Time,
@@ -84,8 +86,8 @@ pub fn settled_flux(cell: &str, rev: Rev) -> FluxState {
     let source = GitRepository {
         object: object("flux-system"),
         branch: Some(cell.into()),
-        pinned_by: None,
         revision: Some(revision(rev)),
+        ..GitRepository::default()
     };
     let apps = Kustomization {
         object: object("apps"),
@@ -95,10 +97,10 @@ pub fn settled_flux(cell: &str, rev: Rev) -> FluxState {
         attempted_revision: Some(revision(rev)),
         checks_health: true,
         owns_workloads: true,
-        children: Vec::new(),
         timeout: Duration::seconds(10),
+        ..Kustomization::default()
     };
-    FluxState { source: Some(source), kustomizations: vec![apps] }
+    FluxState { source: Some(source), kustomizations: vec![apps], ..FluxState::default() }
 }
 
 impl Cell {
@@ -130,6 +132,7 @@ impl Cell {
             workloads: WorkloadSet { namespaces: 1, objects: Vec::new() },
             jobs_created: 0,
             platform: None,
+            helm: None,
             fetched: rev,
             run: None,
             next_run: 30,
@@ -142,6 +145,21 @@ impl Cell {
 
     pub fn apps(&mut self) -> &mut Kustomization {
         &mut Arc::make_mut(&mut self.flux).kustomizations[0]
+    }
+
+    pub fn request(&mut self, request: &FluxRequest, token: &str) {
+        let flux = Arc::make_mut(&mut self.flux);
+        let object = match request.object.kind {
+            FluxKind::GitRepository => &mut flux.source.as_mut().unwrap().object,
+            FluxKind::Kustomization => &mut flux.kustomizations[0].object,
+            FluxKind::HelmChart => &mut flux.helm_charts[0].object,
+            _ => &mut flux.helm_releases[0].object,
+        };
+        let value = Some(format!("{token}{}", request.suffix));
+        if let Some(helm) = self.helm.as_mut().filter(|_| request.reset) {
+            helm.is_reset |= object.requested_at != value;
+        }
+        object.requested_at = value;
     }
 
     pub fn answers(&self) -> bool {
@@ -173,8 +191,8 @@ impl Cell {
         if !self.alive || self.flux.kustomizations.is_empty() {
             return false;
         }
-        let (ran, fetched) = (self.kustomize(now), self.fetch(now));
-        ran || fetched
+        // Each sees what the one before it did only a second later.
+        [self.run_helm(now), self.kustomize(now), self.fetch(now)].contains(&true)
     }
 
     fn fetch(&mut self, now: Time) -> bool {
@@ -197,7 +215,7 @@ impl Cell {
     /// A run cannot be interrupted, and writes its conditions a second before its other fields.
     fn kustomize(&mut self, now: Time) -> bool {
         let Some(Run { rev, token, ends }) = self.run.take() else { return self.begin_run(now) };
-        let healthy = rev != Rev::Unready;
+        let healthy = self.passes_health_check(rev);
         if now == ends {
             let outcome = if healthy {
                 condition(Truth::True, "Succeeded")
@@ -235,12 +253,14 @@ impl Cell {
             return false;
         }
         let (rev, token) = (self.fetched, object.requested_at.clone());
-        self.being_replaced = self.live != rev;
-        self.live = rev;
+        match &mut self.helm {
+            Some(helm) => helm.values = rev,
+            None => self.replace(rev),
+        }
         self.run = Some(Run {
             rev,
             token,
-            ends: now + if rev == Rev::Unready { self.health_timeout } else { 2 },
+            ends: now + if self.passes_health_check(rev) { 2 } else { self.health_timeout },
         });
         let apps = self.apps();
         apps.attempted_revision = Some(revision(rev));
@@ -248,6 +268,15 @@ impl Cell {
         apps.object.reconciling = Some(condition(Truth::True, "Progressing"));
         apps.healthy = Some(condition(Truth::Unknown, "Progressing"));
         true
+    }
+
+    fn passes_health_check(&self, rev: Rev) -> bool {
+        rev != Rev::Unready || self.helm.is_some()
+    }
+
+    pub fn replace(&mut self, rev: Rev) {
+        self.being_replaced = self.live != rev;
+        self.live = rev;
     }
 
     /// Whether Flux has finished a successful run of what is on the branch.

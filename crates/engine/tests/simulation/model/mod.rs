@@ -3,6 +3,7 @@
 pub mod cell;
 pub mod dns;
 pub mod git;
+pub mod helm;
 pub mod hub;
 pub mod platform;
 mod questions;
@@ -63,6 +64,8 @@ pub struct World {
     pub refuses_rewinds: bool,
     pub azure_refuses: bool,
     pub approval_policy: bool,
+    /// What differs between any two commits.
+    pub files: std::sync::Arc<cellwise_engine::world::ChangeSet>,
     /// Writes that are on their way, with the time at which each lands.
     pub in_flight: Vec<(Time, Write)>,
     /// Each write that changed the fleet.

@@ -78,6 +78,12 @@ impl World {
             Query::PushAccess(_) => Answer::PushAccess(()),
             Query::SecretKeys(_) => Answer::SecretKeys(()),
             Query::Flux(it) => Answer::Flux(self.reach(&it.cluster)?.flux.clone()),
+            Query::Changes(_) => Answer::Changes(self.files.clone()),
+            Query::UnreadyWorkloads(it) => {
+                let unready = self.reach(&it.cluster)?.live == Rev::Unready;
+                let said = unready.then(|| "Deployment shop/shop has 0 of 2 pods ready".into());
+                Answer::UnreadyWorkloads(said.into_iter().collect())
+            }
             Query::Denied(it) => self.reach(&it.cluster).map(|_| Answer::Denied(Vec::new()))?,
             Query::Nodes(it) => Answer::Nodes(self.reach(&it.cluster)?.nodes.clone()),
             Query::Autoscalers(it) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cellwise_api::{EnvironmentStatus, Name, ReleaseStatus};
 use cellwise_engine::world::{
-    Effect, EndpointChange, Failure, FluxObjects, MoveBranch, Notify, Reconcile, Setting, StartJob,
+    Effect, EndpointChange, Failure, MoveBranch, Notify, Reconcile, Setting, StartJob,
     StartUpgrade, StopJobs, Uncordon,
 };
 
@@ -69,14 +69,9 @@ impl World {
             Write::Endpoint(..) if self.azure_refuses => return Err(Failure::refused("403")),
             Write::Endpoint(zone, change) => self.patch(zone, change)?,
             Write::Branch(push) => self.push(push)?,
-            Write::Reconcile(Reconcile { cluster, objects, token }) => {
-                let cell = self.reach(cluster)?;
-                let object = if *objects == FluxObjects::Source {
-                    &mut cell.source().object
-                } else {
-                    &mut cell.apps().object
-                };
-                object.requested_at = Some(token.clone());
+            Write::Reconcile(effect) => {
+                let (cell, token) = (self.reach(&effect.cluster)?, &effect.token);
+                effect.requests().iter().for_each(|request| cell.request(request, token));
                 if cell.flux.kustomizations.is_empty() {
                     let rev = cell.branch;
                     cell.source().object.handled_at = Some(token.clone());

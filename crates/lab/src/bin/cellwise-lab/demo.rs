@@ -3,26 +3,20 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use cellwise_lab::{Commit, Lab, Options, Platform, Summary, Traffic, wait_for};
+use cellwise_lab::{Commit, Flux, Lab, Options, Platform, Summary, wait_for};
 use jiff::Timestamp;
 use tokio::process::Command;
 
-use crate::say;
+use crate::{fakes, say};
 
 const DEADLINE: &str = "6m";
 
-pub async fn run(options: Options) -> Result<()> {
-    let fakes = match options.traffic {
-        Traffic::Azure => "Azure, ",
-        Traffic::PowerDns => "",
-        Traffic::Webhook => "the balancer, ",
-    };
-    let lab = Lab::start(options).await?;
+pub async fn run(options: Options, flux: Flux) -> Result<()> {
+    let fakes = fakes(&options, flux);
+    let lab = Lab::start_with(options, flux).await?;
     let commits = &lab.info().commits;
     say("\nThree cells serve a shop, and a client in every address block keeps calling it.")?;
-    say(format!(
-        "Flux's controllers, {fakes}the kubelet and the shop are fakes; the rest is real."
-    ))?;
+    say(fakes)?;
 
     say(format!("\nReleasing {}, a good commit", commits.good.short()))?;
     release(&lab, "good", &commits.good, "Succeeded").await?;
@@ -39,8 +33,8 @@ pub async fn run(options: Options) -> Result<()> {
     say("The bad one reached one quarter of one cell, and was rolled back.")
 }
 
-pub async fn upgrade(options: Options, platform: Platform) -> Result<()> {
-    let lab = Lab::start(Options { platform: Some(platform), ..options }).await?;
+pub async fn upgrade(options: Options, flux: Flux, platform: Platform) -> Result<()> {
+    let lab = Lab::start_with(Options { platform: Some(platform), ..options }, flux).await?;
     let (component, version) = platform.upgrade();
     say(format!(
         "\nThree cells serve a shop on a fake of {platform:?}, which takes the shop down while it upgrades.\n"

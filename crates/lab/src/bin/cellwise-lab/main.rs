@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use cellwise_lab::{Bench, Fault, Options, Platform, Switch, Traffic};
+use cellwise_lab::{Bench, Controllers, Fault, Flux, Layout, Options, Platform, Switch, Traffic};
 use clap::{Args, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-/// A whole cellwise fleet on one machine. Flux's controllers, Azure, the kubelet and the
-/// application are fakes; the rest is real.
+/// A whole cellwise fleet on one machine. Azure, the kubelet, the application and by default
+/// Flux's controllers are fakes; the rest is real.
 #[derive(Parser)]
 #[command(name = "cellwise-lab", version)]
 enum Command {
@@ -28,7 +28,11 @@ enum Command {
     /// Break something in a running lab, or mend it.
     Fault(FaultCommand),
     /// Download the lab's programs, and print the folder that holds them.
-    Fetch,
+    Fetch {
+        /// With `real`, also build Flux's controllers.
+        #[arg(long, value_name = "CONTROLLERS", default_value = "fake")]
+        flux: Controllers,
+    },
 }
 
 #[derive(Args)]
@@ -42,6 +46,18 @@ struct Common {
     /// What routes the clients.
     #[arg(long, value_name = "PROVIDER", default_value = "azure")]
     traffic: Traffic,
+    /// Whose Flux controllers run in the cells.
+    #[arg(long, value_name = "CONTROLLERS", default_value = "fake")]
+    flux: Controllers,
+    /// How the repository is laid out. All but plain and ref-name need --flux real.
+    #[arg(long, default_value = "plain")]
+    layout: Layout,
+}
+
+impl Common {
+    fn flux(&self) -> Flux {
+        Flux { controllers: self.flux, layout: self.layout }
+    }
 }
 
 #[derive(Args)]
@@ -69,8 +85,8 @@ struct Up {
     /// Do not start the operator. Its command line is in lab.json.
     #[arg(long)]
     no_operator: bool,
-    /// Leave out the fake Flux, so that real controllers can be pointed at the cells.
-    #[arg(long)]
+    /// Leave out Flux, so that controllers of your own can be pointed at the cells.
+    #[arg(long, conflicts_with = "flux")]
     no_flux: bool,
 }
 
@@ -147,21 +163,45 @@ fn run(command: Command) -> Result<ExitCode> {
 async fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Up(Up { common, cells, stateful, platform, no_operator, no_flux }) => {
-            let (start_operator, flux) = (!no_operator, !no_flux);
-            up::run(Options { cells, stateful, platform, start_operator, flux, ..common.into() })
-                .await
+            let (start_operator, flux, kind) = (!no_operator, !no_flux, common.flux());
+            let options =
+                Options { cells, stateful, platform, start_operator, flux, ..common.into() };
+            up::run(options, kind).await
         }
-        Command::Demo(Demo { common, upgrade: None }) => demo::run(common.into()).await,
-        Command::Demo(Demo { common, upgrade: Some(platform) }) => {
-            demo::upgrade(common.into(), platform).await
+        Command::Demo(Demo { common, upgrade }) => {
+            let flux = common.flux();
+            match upgrade {
+                None => demo::run(common.into(), flux).await,
+                Some(platform) => demo::upgrade(common.into(), flux, platform).await,
+            }
         }
         Command::Fault(FaultCommand { dir, clear, fault }) => {
             let switch = if clear { Switch::Off } else { Switch::On };
             cellwise_lab::send_fault(&dir, &fault, switch).await
         }
         Command::Bench(bench) => say(bench.run().await?),
-        Command::Fetch => say(cellwise_lab::fetch_programs().await?.display()),
+        Command::Fetch { flux } => {
+            if flux == Controllers::Real {
+                cellwise_lab::build_controllers().await?;
+            }
+            say(cellwise_lab::fetch_programs().await?.display())
+        }
     }
+}
+
+/// The sentence that says what in a lab is a fake.
+fn fakes(options: &Options, flux: Flux) -> String {
+    let of_flux = match (flux.controllers, flux.layout) {
+        (Controllers::Fake, _) if options.flux => "Flux's controllers, ",
+        (Controllers::Real, Layout::Monorepo) => "the ArtifactGenerator, ",
+        _ => "",
+    };
+    let router = match options.traffic {
+        Traffic::Azure => "Azure, ",
+        Traffic::PowerDns => "",
+        Traffic::Webhook => "the balancer, ",
+    };
+    format!("These are fakes: {of_flux}{router}the kubelet and the shop. The rest is real.")
 }
 
 /// Prints a line. Unlike `println!`, it does not panic when the reader has gone.

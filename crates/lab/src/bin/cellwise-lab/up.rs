@@ -3,18 +3,19 @@
 use std::path::Path;
 
 use anyhow::Result;
-use cellwise_lab::{Lab, Options};
+use cellwise_lab::{Flux, Lab, Options};
 
-use crate::say;
+use crate::{fakes, say};
 
-pub async fn run(options: Options) -> Result<()> {
-    let lab = Lab::start(options).await?;
+pub async fn run(options: Options, flux: Flux) -> Result<()> {
+    let fakes = fakes(&options, flux);
+    let lab = Lab::start_with(options, flux).await?;
     // With `--no-operator` there may be no binary to serve the page.
     let page = match lab.start_page(&lab.info().kubeconfig).await {
         Ok(page) => format!("Watch it live at {}", page.url()),
         Err(error) => format!("It has no live page: {error:#}"),
     };
-    say(instructions(&lab, &page))?;
+    say(instructions(&lab, &fakes, &page))?;
     if let Ok(operator) = lab.operator()
         && let Err(error) = operator.while_alive(std::future::pending::<Result<()>>()).await
     {
@@ -33,7 +34,7 @@ fn quoted(path: &Path) -> String {
     }
 }
 
-fn instructions(lab: &Lab, page: &str) -> String {
+fn instructions(lab: &Lab, fakes: &str, page: &str) -> String {
     let info = lab.info();
     let (dir, bin, kubeconfig) = (quoted(lab.dir()), quoted(&info.bin), quoted(&info.kubeconfig));
     let cells: Vec<_> = info.stateful.iter().chain(&info.cells).map(|c| c.name.as_str()).collect();
@@ -43,7 +44,7 @@ fn instructions(lab: &Lab, page: &str) -> String {
     format!(
         "
 The lab is ready, with the cells {cells}.
-Flux's controllers, Azure, the kubelet and the application are fakes; the rest is real.
+{fakes}
 
 {page}
 

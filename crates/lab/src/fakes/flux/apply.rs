@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use kube::api::{DeleteParams, GroupVersionKind};
 use serde_json::{Value, json};
 
-use crate::fakes::controller::Key;
+use crate::fakes::controller::{Key, referent};
 use crate::objects::{self, Objects, items, kind_of, text};
 use crate::wait::wait_for;
 
@@ -50,7 +50,7 @@ pub async fn prune(objects: &Objects, old: &[Value], new: &[Value]) -> Result<()
 pub fn health_checks(owner: &Key, spec: &Value, manifests: &[Value]) -> Option<Vec<Key>> {
     let wait = spec["wait"] == true;
     let checked = if wait { manifests } else { items(&spec["healthChecks"]) };
-    let key = |item| if wait { key_of(item) } else { super::referent(item, owner) };
+    let key = |item| if wait { key_of(item) } else { referent(item, owner) };
     let deployments = checked.iter().filter(|item| item["kind"] == "Deployment");
     (!checked.is_empty()).then(|| deployments.map(key).collect())
 }

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::build::{Build, Builder};
 use super::readiness::Readiness;
 use super::source::Sources;
-use super::status::{Status, Truth, condition};
-use super::{apply, duration, interval, referent};
-use crate::fakes::controller::{Key, Next, Reconciler};
+use super::{apply, duration, interval};
+use crate::fakes::controller::{Key, Next, Reconciler, referent};
+use crate::fakes::status::{Status, Truth};
 use crate::info::Commit;
-use crate::objects::{self, Objects, items, text};
+use crate::objects::{self, Objects, condition, items, text};
 
 /// Flux waits 30 seconds for a source or a dependency.
 const DEPENDENCY_RETRY: Duration = Duration::from_millis(500);

@@ -5,7 +5,6 @@ mod build;
 mod kustomize;
 mod readiness;
 mod source;
-mod status;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +19,7 @@ pub use self::readiness::FluxReady;
 use self::readiness::Readiness;
 use self::source::Sources;
 use super::controller::{Key, Queue, Reconciler};
-use crate::objects::{Objects, text};
+use crate::objects::{Objects, condition};
 use crate::shared::Journal;
 
 /// Starts both controllers in a cell.
@@ -39,18 +38,12 @@ pub fn start(cell: &str, objects: &Objects, builder: &Arc<Builder>, log: &Journa
 /// Fails, with Flux's own message, unless every Kustomization of a cell is Ready.
 pub async fn ensure_ready(objects: &Objects) -> Result<()> {
     for object in objects.all(&Kustomizations::kind()).list(&ListParams::default()).await? {
-        let ready = status::condition(&object, "Ready");
+        let ready = condition(&object, "Ready");
         let applied = object.data["status"]["lastAppliedRevision"].is_string();
         let name = Key::of(&object).name;
         ensure!(ready["status"] == "True" && applied, "Kustomization {name}: {}", ready["message"]);
     }
     Ok(())
-}
-
-/// The object that `reference` names, in the namespace of `from` unless it gives its own.
-fn referent(reference: &Value, from: &Key) -> Key {
-    let namespace = reference["namespace"].as_str().unwrap_or(&from.namespace).to_owned();
-    Key { namespace, name: text(&reference["name"]).to_owned() }
 }
 
 /// Reads a duration such as `1m30s`.

@@ -5,11 +5,11 @@ use kube::api::{Api, ApiResource, DynamicObject, ListParams};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::interval;
 use super::kustomize::Kustomizations;
-use super::status::{Status, Truth, condition};
-use super::{interval, referent};
-use crate::fakes::controller::{Key, Next, Queue, Reconciler, requested_at};
-use crate::objects::{self, Objects, now};
+use crate::fakes::controller::{Key, Next, Queue, Reconciler, referent, requested_at};
+use crate::fakes::status::{Status, Truth};
+use crate::objects::{self, Objects, condition, now};
 use crate::repository::Repository;
 
 pub struct Sources {

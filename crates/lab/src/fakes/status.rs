@@ -15,12 +15,6 @@ pub enum Truth {
     Unknown,
 }
 
-/// The condition of type `kind`, or null.
-pub fn condition<'a>(object: &'a DynamicObject, kind: &str) -> &'a Value {
-    let conditions = items(&object.data["status"]["conditions"]);
-    conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
-}
-
 /// The status of one object during one run.
 pub struct Status<'a> {
     api: &'a Api<DynamicObject>,

@@ -1,0 +1,88 @@
+//! HelmCharts and HelmReleases, trimmed.
+
+use cellwise_api::{Duration, FluxKind};
+use cellwise_engine::world::{ChartStrategy, FluxRef, HelmChart, HelmRelease, ObjectRef};
+use serde_json::Value;
+
+use super::reader::Reader;
+use crate::cells::object::object_ref;
+
+const DEFAULT_TIMEOUT: Duration = Duration::seconds(300);
+
+pub(super) fn chart(object: &Value) -> HelmChart {
+    let (mut reader, spec) = (Reader::default(), &object["spec"]);
+    let version = reader.text(&spec["version"], "spec.version").unwrap_or_else(|| "*".into());
+    let (revision, artifact) = reader.artifact(object);
+    HelmChart {
+        source: reader.flux_ref(object, &spec["sourceRef"], "spec.sourceRef"),
+        chart: reader.text(&spec["chart"], "spec.chart").unwrap_or_default(),
+        range: (spec["sourceRef"]["kind"] == "HelmRepository" && is_range(&version))
+            .then_some(version),
+        strategy: if spec["reconcileStrategy"] == "Revision" {
+            ChartStrategy::Revision
+        } else {
+            ChartStrategy::ChartVersion
+        },
+        source_revision: reader.text(
+            &object["status"]["observedSourceArtifactRevision"],
+            "status.observedSourceArtifactRevision",
+        ),
+        revision,
+        artifact,
+        object: reader.finish(object),
+    }
+}
+
+/// Whether more than one version can match. To Helm, `1.2` means `1.2.x`.
+fn is_range(version: &str) -> bool {
+    let version = version.trim().trim_start_matches(['=', 'v']);
+    let numbers = version.split(['-', '+']).next().unwrap_or_default().split('.');
+    version.contains([' ', ',', '|']) || numbers.map(|it| it.parse::<u64>().is_ok()).ne([true; 3])
+}
+
+pub(super) fn release(object: &Value) -> HelmRelease {
+    let (mut reader, spec, status) = (Reader::default(), &object["spec"], &object["status"]);
+    let source = &spec["chart"]["spec"]["sourceRef"];
+    let generates_chart = !spec["chart"].is_null();
+    let chart = if generates_chart {
+        // Flux puts the HelmChart beside the source.
+        let name = object_ref(object).to_string().replace('/', "-");
+        reader.name(object, source, "spec.chart").map(|ObjectRef { namespace, .. }| FluxRef {
+            kind: FluxKind::HelmChart,
+            id: ObjectRef { namespace, name },
+        })
+    } else {
+        reader.flux_ref(object, &spec["chartRef"], "spec.chartRef")
+    };
+    HelmRelease {
+        chart,
+        generates_chart,
+        chart_source: reader.flux_ref(object, source, "spec.chart"),
+        depends_on: reader.dependencies(object),
+        values_from: reader.settings(object, &spec["valuesFrom"], "spec.valuesFrom"),
+        disables_wait: reader.flag(&spec["upgrade"]["disableWait"], "spec.upgrade"),
+        timeout: (reader.duration(&spec["upgrade"]["timeout"], "spec.upgrade"))
+            .or(reader.duration(&spec["timeout"], "spec.timeout"))
+            .unwrap_or(DEFAULT_TIMEOUT),
+        released: reader.condition(object, "Released"),
+        attempted_revision: reader
+            .text(&status["lastAttemptedRevision"], "status.lastAttemptedRevision"),
+        attempted_digest: reader
+            .text(&status["lastAttemptedRevisionDigest"], "status.lastAttemptedRevisionDigest"),
+        object: reader.finish(object),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_whole_version_is_no_range() {
+        for version in ["1.2.3", "v1.2.3", "=1.2.3", "1.2.3-rc.1+build"] {
+            assert!(!super::is_range(version), "{version}");
+        }
+        for version in ["*", "1.x", "1.2", ">=1.0.0", "~1.2.3", "1.2.3 - 1.4.0", "1.2.3-a || 2.0.0"]
+        {
+            assert!(super::is_range(version), "{version}");
+        }
+    }
+}

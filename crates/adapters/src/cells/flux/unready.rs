@@ -1,0 +1,86 @@
+//! What the workloads of a Kustomization or a HelmRelease say of themselves.
+
+use cellwise_api::FluxKind;
+use cellwise_engine::world::{Failure, FluxRef};
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::kind::Served;
+use crate::{
+    cells::{
+        api::{Api, escape},
+        object::object_ref,
+    },
+    json::{items, text},
+};
+
+/// A kind, and the fields of its status that count pods.
+struct Workload {
+    kind: &'static str,
+    plural: &'static str,
+    ready: &'static str,
+    updated: &'static str,
+}
+
+const WORKLOADS: [Workload; 3] = [
+    Workload {
+        kind: "Deployment",
+        plural: "deployments",
+        ready: "availableReplicas",
+        updated: "updatedReplicas",
+    },
+    Workload {
+        kind: "StatefulSet",
+        plural: "statefulsets",
+        ready: "readyReplicas",
+        updated: "updatedReplicas",
+    },
+    Workload {
+        kind: "DaemonSet",
+        plural: "daemonsets",
+        ready: "numberAvailable",
+        updated: "updatedNumberScheduled",
+    },
+];
+
+pub(in crate::cells) async fn unready_workloads(
+    api: &Api,
+    FluxRef { kind, id }: &FluxRef,
+) -> Result<Vec<String>, Failure> {
+    if !matches!(kind, FluxKind::Kustomization | FluxKind::HelmRelease) {
+        return Ok(Vec::new());
+    }
+    // Flux puts these labels on all that it applies.
+    let group = Served::of(*kind).group;
+    let selector = escape(&format!("{group}/name={},{group}/namespace={}", id.name, id.namespace));
+    let lists = WORKLOADS.iter().map(async |workload| {
+        let path = format!("/apis/apps/v1/{}?labelSelector={selector}&", workload.plural);
+        api.list(&format!("the list of {}", workload.plural), &path, |it| workload.fault(it)).await
+    });
+    Ok(try_join_all(lists).await?.into_iter().flat_map(|list| list.items).flatten().collect())
+}
+
+impl Workload {
+    fn fault(&self, object: &Value) -> Option<String> {
+        let status = &object["status"];
+        let wanted =
+            object["spec"]["replicas"].as_u64().or(status["desiredNumberScheduled"].as_u64())?;
+        let count = |field: &str| status[field].as_u64().unwrap_or(0);
+        let (ready, updated) = (count(self.ready), count(self.updated));
+        // A rolling update that is stuck has ready pods enough, but they are the old ones.
+        let has_old_pods = count("replicas") > updated;
+        let is_bad = |it: &&Value| (it["type"] == "ReplicaFailure") == (it["status"] == "True");
+        let said = items(&status["conditions"])
+            .iter()
+            .rfind(is_bad)
+            .map(|it| format!(" ({}: {})", text(&it["reason"]), text(&it["message"])));
+        (ready < wanted || updated < wanted || has_old_pods).then(|| {
+            format!(
+                "{} {} has {ready} of {wanted} pods ready and {updated} up to date{}",
+                self.kind,
+                object_ref(object),
+                said.unwrap_or_default()
+            )
+        })
+    }
+}
