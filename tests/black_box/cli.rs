@@ -2,7 +2,7 @@
 
 use std::process::Output;
 
-use cellwise_lab::{Fault, Options, Person};
+use cellwise_lab::{Fault, Person};
 use serde_json::{Value, json};
 
 use crate::fleet::{CELLWISE, Fleet, ends, printed, text};
@@ -138,13 +138,7 @@ async fn a_pipeline_can_tell_a_block_from_a_rollback_and_a_pause_outlasts_a_sync
 
 #[tokio::test]
 async fn revisions_are_resolved_and_each_mistake_gets_one_line_with_the_next_step() {
-    let fleet = Fleet::start(Options {
-        cells: 2,
-        start_operator: false,
-        flux: false,
-        ..Options::default()
-    })
-    .await;
+    let fleet = crate::hub::take_turn().await;
     let commits = &fleet.commits;
     let mut tag = tokio::process::Command::new("git");
     tag.env("GIT_CONFIG_GLOBAL", "/dev/null").arg("--git-dir").arg(&fleet.info().repository);
@@ -208,11 +202,10 @@ async fn revisions_are_resolved_and_each_mistake_gets_one_line_with_the_next_ste
     one_line(fleet.cellwise(&["status", &cell]).await, &["no cellwise CRDs", "--context"]);
     one_line(fleet.cellwise(&["watch", "lab", &cell]).await, &["no cellwise CRDs", "--context"]);
     let gone = Fault::ApiServerDown { cell: "az1".into() };
-    fleet.inject(gone).await.unwrap();
-    one_line(
-        fleet.cellwise(&["list", &cell]).await,
-        &["cannot reach the cluster at https://127.0.0.1", "--context"],
-    );
+    fleet.inject(gone.clone()).await.unwrap();
+    let unreachable = fleet.cellwise(&["list", &cell]).await;
+    fleet.clear(gone).await.unwrap();
+    one_line(unreachable, &["cannot reach the cluster at https://127.0.0.1", "--context"]);
     let operator = format!("--kubeconfig={}", fleet.info().operator.env["KUBECONFIG"]);
     one_line(
         fleet.cellwise(&[&operator, "-n=releases", "release", "lab", commits.good.as_str()]).await,

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use cellwise_lab::{Options, wait_for};
+use cellwise_lab::wait_for;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -48,13 +48,7 @@ async fn admit(fleet: &Fleet, manifests: &str) {
 
 #[tokio::test]
 async fn every_yaml_example_is_accepted() {
-    let fleet = Fleet::start(Options {
-        cells: 2,
-        start_operator: false,
-        flux: false,
-        ..Options::default()
-    })
-    .await;
+    let fleet = crate::hub::take_turn().await;
     let crds = [
         "get",
         "crd",

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, ops::Deref, process::Output, time::Duration};
 
 use anyhow::{Context, ensure};
+use cellwise_adapters::{Adapters, AzureConfig, AzureRates, Config, Scope};
 use cellwise_lab::{
-    AzureRequest, Commit, Commits, EndpointId, EndpointSetting, Lab, Options, wait_for,
+    AzureRequest, Commit, Commits, EndpointId, EndpointSetting, Flux, Lab, Options, wait_for,
 };
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
@@ -51,7 +52,12 @@ pub fn printed(output: &Output) -> String {
 
 impl Fleet {
     pub async fn start(options: Options) -> Self {
-        let lab = Lab::start(Options { operator: Some(CELLWISE.into()), ..options }).await.unwrap();
+        Self::start_with(options, Flux::default()).await
+    }
+
+    pub async fn start_with(options: Options, flux: Flux) -> Self {
+        let options = Options { operator: Some(CELLWISE.into()), ..options };
+        let lab = Lab::start_with(options, flux).await.unwrap();
         Self { commits: lab.info().commits.clone(), original: lab.endpoints(), lab }
     }
 
@@ -157,10 +163,13 @@ impl Fleet {
 
     /// Runs kubectl in a cell.
     pub async fn in_cell(&self, cell: &str, args: &[&str]) -> String {
-        let kubeconfig = &self.info().cells.iter().find(|it| it.name == cell).unwrap().kubeconfig;
-        let output = self.kubectl_with(kubeconfig).args(args).output().await.unwrap();
+        let output = self.kubectl_in(cell).args(args).output().await.unwrap();
         assert!(output.status.success(), "{}", printed(&output));
         printed(&output)
+    }
+
+    pub fn kubectl_in(&self, cell: &str) -> tokio::process::Command {
+        self.kubectl_with(&self.info().cells.iter().find(|it| it.name == cell).unwrap().kubeconfig)
     }
 
     /// One of the lab's programs, or `cellwise`, in the repository's root and aimed at the hub.
@@ -191,6 +200,30 @@ impl Fleet {
             events.contains(&format!("{last}: ")).then_some(events).context("no such Event yet")
         });
         events.await.unwrap()
+    }
+
+    /// The operator's adapters, for a test that calls them itself.
+    pub fn adapters(&self) -> (Adapters, Scope) {
+        let info = self.info();
+        let config = Config {
+            cache_dir: self.dir().join("adapters"),
+            call_timeout: PATIENCE,
+            talosctl: "talosctl".into(),
+            extra_ca: Some(std::fs::read(&info.ca).unwrap()),
+            azure: AzureConfig {
+                resource_manager: info.azure.url.parse().unwrap(),
+                authority: info.azure.url.parse().unwrap(),
+                api_version: "2022-04-01".into(),
+                rates: AzureRates::PUBLISHED,
+                identity: None,
+                identity_namespaces: Vec::new(),
+                devops_hosts: Vec::new(),
+            },
+        };
+        let changed = tokio::sync::mpsc::unbounded_channel().0;
+        let scope =
+            Scope { namespace: info.namespace.clone(), environment: info.environment.clone() };
+        (Adapters::new(&config, self.hub(), changed).unwrap(), scope)
     }
 
     pub fn azure_writes(&self) -> Vec<AzureRequest> {

@@ -1,20 +1,14 @@
 //! Specs and Secrets that are wrong, or would do harm.
 
 use anyhow::ensure;
-use cellwise_lab::{Options, wait_for};
+use cellwise_lab::wait_for;
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, PATIENCE, assert_says, printed, text};
 
 #[tokio::test]
 async fn the_api_server_refuses_what_a_schema_can_catch() {
-    let fleet = Fleet::start(Options {
-        cells: 2,
-        start_operator: false,
-        flux: false,
-        ..Options::default()
-    })
-    .await;
+    let fleet = crate::hub::take_turn().await;
     let spec = fleet.object("Environment", "lab").await["spec"].take();
     let cell = |field: &str, value: Value| {
         let mut cells = spec["cells"].clone();
@@ -33,6 +27,7 @@ async fn the_api_server_refuses_what_a_schema_can_catch() {
         url("https://user:password@git.example.test/repo"),
         (cell("branch", "--force".into()), ["spec.cells[0].branch", "not starting with a hyphen"]),
         (cell("branch", "a/../b".into()), ["spec.cells[0].branch", "Git branch name"]),
+        (cell("ignore", json!([{}])), ["spec.cells[0].ignore[0]", "namespace"]),
         (cell("branch", "lab-az2".into()), ["spec.cells", "a branch of its own"]),
         (cell("branch", "main".into()), ["repository.branch", "a branch of its own"]),
         (

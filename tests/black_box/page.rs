@@ -1,6 +1,6 @@
 //! `cellwise ui`, over statuses that the tests write themselves.
 
-use cellwise_lab::{Options, Page, Person};
+use cellwise_lab::{Page, Person};
 use kube::api::{Patch, PatchParams};
 use reqwest::{Method, Response, StatusCode};
 use serde_json::{Value, json};
@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 use crate::{
     browser::Browser,
     fleet::{Fleet, PATIENCE, assert_says},
+    hub::{self, Hub},
 };
 
 const MARKUP: &str = r#"<img src="x" onerror="window.ran = true"><b>bold</b> &amp;"#;
 const TIME: &str = "2026-03-02T12:00:00Z";
 
 /// A Release that holds the Environment and has given az1 one quarter back, and its page.
-async fn start() -> (Fleet, Page) {
-    let options = Options { cells: 2, start_operator: false, flux: false, ..Options::default() };
-    let fleet = Fleet::start(options).await;
+async fn start() -> (Hub, Page) {
+    let fleet = hub::take_turn().await;
     fleet.release("good", &fleet.commits.good).await;
     let uid = fleet.object("Release", "good").await["metadata"]["uid"].take();
     write(&fleet, "Environment", "lab", json!({"claim": {"name": "good", "uid": uid}})).await;

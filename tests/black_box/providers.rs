@@ -1,7 +1,7 @@
 //! The contract that every traffic provider keeps, and a release through each.
 
 use anyhow::ensure;
-use cellwise_adapters::{Adapters, AzureConfig, AzureRates, Config, Fence, Scope};
+use cellwise_adapters::{Adapters, Fence, Scope};
 use cellwise_api::{CellName, Duration, Group, Zone};
 use cellwise_engine::world::{
     EndpointChange, Failure, FailureKind, Health, ObservedRouting, Route, Setting, Urgency, query,
@@ -38,36 +38,12 @@ fn change(group: &str, name: &str, from: i16, to: i16) -> EndpointChange {
 
 impl<'a> Provider<'a> {
     async fn of(fleet: &'a Fleet) -> Self {
-        let info = fleet.info();
         let mut zone = fleet.environment_file().await["spec"]["traffic"]["zones"][0].take();
         if let Some(azure) = zone.get_mut("azureTrafficManager") {
             azure["secretRef"] = json!({"name": "azure"});
         }
-        let config = Config {
-            cache_dir: fleet.dir().join("contract"),
-            call_timeout: PATIENCE,
-            talosctl: "talosctl".into(),
-            extra_ca: Some(std::fs::read(&info.ca).unwrap()),
-            azure: AzureConfig {
-                resource_manager: info.azure.url.parse().unwrap(),
-                authority: info.azure.url.parse().unwrap(),
-                api_version: "2022-04-01".into(),
-                rates: AzureRates::PUBLISHED,
-                identity: None,
-                identity_namespaces: Vec::new(),
-                devops_hosts: Vec::new(),
-            },
-        };
-        Self {
-            adapters: Adapters::new(&config, fleet.hub(), tokio::sync::mpsc::unbounded_channel().0)
-                .unwrap(),
-            scope: Scope {
-                namespace: info.namespace.clone(),
-                environment: info.environment.clone(),
-            },
-            zone: serde_json::from_value(zone).unwrap(),
-            fleet,
-        }
+        let (adapters, scope) = fleet.adapters();
+        Self { fleet, adapters, scope, zone: serde_json::from_value(zone).unwrap() }
     }
 
     async fn read_for(&self, cells: &[&str]) -> Result<ObservedRouting, Failure> {

@@ -117,6 +117,56 @@ spec:
                       - name
                       - namespace
                       type: object
+                    ignore:
+                      description: >-
+                        Flux objects that a Release neither asks to reconcile nor waits for, and with
+                        them whatever follows the branch only through them. Such an object may apply a
+                        commit under traffic.
+                      items:
+                        description: Selects the Flux objects that match every field that is set.
+                        properties:
+                          kind:
+                            description: A kind of Flux object that a Release follows.
+                            enum:
+                            - GitRepository
+                            - OCIRepository
+                            - ArtifactGenerator
+                            - ExternalArtifact
+                            - HelmChart
+                            - Kustomization
+                            - HelmRelease
+                            type: string
+                          matchLabels:
+                            additionalProperties:
+                              maxLength: 63
+                              type: string
+                            description: Labels that must have these values.
+                            maxProperties: 8
+                            type: object
+                          name:
+                            description: Their name.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "use the name of a Kubernetes object: lower-case letters, digits, and inner hyphens and dots"
+                              rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          namespace:
+                            description: Their namespace.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: use at most 63 lower-case letters, digits and inner hyphens
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                        type: object
+                        x-kubernetes-validations:
+                        - message: >-
+                            set kind, namespace, name or matchLabels, since an empty entry would ignore
+                            every object
+                          rule: >-
+                            has(self.kind) || has(self.__namespace__) || has(self.name) ||
+                            (has(self.matchLabels) && size(self.matchLabels) > 0)
+                      maxItems: 32
+                      type: array
                     kubeConfig:
                       description: >-
                         How to reach the cell's API server. Only a cell with `platform.aks` can do
@@ -898,8 +948,9 @@ spec:
               rolloutGrace:
                 default: 2m
                 description: >-
-                  How long Flux may keep failing on a commit before the rollout fails. Some
-                  failures heal on a retry, for example once a webhook has started.
+                  How long each Flux object may keep failing on a commit before the rollout
+                  fails. It is asked again meanwhile, since some failures heal on a retry, for example
+                  once a webhook has started.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1016,6 +1067,56 @@ spec:
                     - name
                     - namespace
                     type: object
+                  ignore:
+                    description: >-
+                      Flux objects that a Release neither asks to reconcile nor waits for, and with
+                      them whatever follows the branch only through them. Such an object may apply a
+                      commit under traffic.
+                    items:
+                      description: Selects the Flux objects that match every field that is set.
+                      properties:
+                        kind:
+                          description: A kind of Flux object that a Release follows.
+                          enum:
+                          - GitRepository
+                          - OCIRepository
+                          - ArtifactGenerator
+                          - ExternalArtifact
+                          - HelmChart
+                          - Kustomization
+                          - HelmRelease
+                          type: string
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            type: string
+                          description: Labels that must have these values.
+                          maxProperties: 8
+                          type: object
+                        name:
+                          description: Their name.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "use the name of a Kubernetes object: lower-case letters, digits, and inner hyphens and dots"
+                            rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                        namespace:
+                          description: Their namespace.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: use at most 63 lower-case letters, digits and inner hyphens
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                      type: object
+                      x-kubernetes-validations:
+                      - message: >-
+                          set kind, namespace, name or matchLabels, since an empty entry would ignore
+                          every object
+                        rule: >-
+                          has(self.kind) || has(self.__namespace__) || has(self.name) ||
+                          (has(self.matchLabels) && size(self.matchLabels) > 0)
+                    maxItems: 32
+                    type: array
                   kubeConfig:
                     description: >-
                       How to reach the cell's API server. Only a cell with `platform.aks` can do

@@ -577,6 +577,13 @@ spec:
                         rollout:
                           description: Flux's progress, once the branch has been seen at its commit.
                           properties:
+                            answered:
+                              description: >-
+                                Fingerprints of the objects that have answered with success, so that a routine
+                                run of one does not hold up the rest.
+                              items:
+                                type: string
+                              type: array
                             asked:
                               description: Which objects have been seen to carry it.
                               enum:
@@ -585,14 +592,38 @@ spec:
                               - Everything
                               type: string
                             failingSince:
-                              description: When an attempt was first seen to fail.
+                              description: Since when the object that has been failing longest has done so.
                               format: date-time
                               type: string
                             lastFailure:
                               description: The last failure, which a retry would hide.
                               type: string
+                            retries:
+                              description: The objects that are being asked again.
+                              items:
+                                description: A Flux object whose run has fallen short.
+                                properties:
+                                  count:
+                                    description: How often it has been asked again.
+                                    minimum: 0.0
+                                    type: integer
+                                  failingSince:
+                                    description: When its `rolloutGrace` began, if it has failed and is not merely held up.
+                                    format: date-time
+                                    type: string
+                                  nextAt:
+                                    description: When it is next asked.
+                                    format: date-time
+                                    type: string
+                                  object:
+                                    description: A fingerprint of its kind, namespace and name.
+                                    type: string
+                                required:
+                                - object
+                                type: object
+                              type: array
                             token:
-                              description: The value with which Flux is asked to reconcile.
+                              description: How the values with which Flux is asked to reconcile begin.
                               type: string
                           required:
                           - asked

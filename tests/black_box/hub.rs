@@ -1,0 +1,33 @@
+//! One lab for the tests that need only a hub, since starting its API servers is most of their cost.
+
+use cellwise_lab::Options;
+use kube::api::{DeleteParams, ListParams};
+use serde_json::Value;
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+
+use crate::fleet::Fleet;
+
+/// The lab and its first Environment. Its processes end with this one.
+static SHARED: Mutex<Option<(Fleet, Value)>> = Mutex::const_new(None);
+
+/// A test's turn at the shared lab.
+pub type Hub = MappedMutexGuard<'static, Fleet>;
+
+/// A lab with no operator, Flux or Release, and the Environment as it was at first.
+pub async fn take_turn() -> Hub {
+    let mut shared = SHARED.lock().await;
+    if let Some((fleet, environment)) = &*shared {
+        for kind in ["Release", "Environment"] {
+            let (how, all) = (DeleteParams::default(), ListParams::default());
+            fleet.api(kind).delete_collection(&how, &all).await.unwrap();
+        }
+        fleet.apply(environment).await.unwrap();
+    } else {
+        let options =
+            Options { cells: 2, start_operator: false, flux: false, ..Options::default() };
+        let fleet = Fleet::start(options).await;
+        let environment = fleet.environment_file().await;
+        *shared = Some((fleet, environment));
+    }
+    MutexGuard::map(shared, |shared| &mut shared.as_mut().unwrap().0)
+}
