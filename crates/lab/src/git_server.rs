@@ -167,7 +167,8 @@ impl Backend {
             .env_remove("GIT_DIR")
             .env("GIT_PROJECT_ROOT", &self.repository.path)
             .env("GIT_HTTP_EXPORT_ALL", "1")
-            .env("PATH_INFO", path)
+            // Flux doubles the slash that an address may end in.
+            .env("PATH_INFO", path.replace("//", "/"))
             .env("REQUEST_METHOD", request.method.as_str())
             .env("QUERY_STRING", request.uri.query().unwrap_or_default())
             .env("CONTENT_LENGTH", body.len().to_string())

@@ -62,12 +62,15 @@ async fn a_suspended_helm_release_blocks_a_release_unless_it_is_ignored() {
 async fn a_template_that_changes_without_its_version_is_named_in_the_plan() {
     let fleet = start(Layout::Helm).await.without_gates().await;
     for (version, chart, replicas) in [("same", "1.0.0", "2"), ("raised", "1.1.0", "3")] {
-        let shipped = fleet.ship(version, |files| {
+        let commit = fleet.commit(version, |files| {
             replace(files, "charts/shop/templates/shop.yaml", "replicas: 2", "replicas: 3");
             replace(files, "charts/shop/Chart.yaml", "1.0.0", chart);
         });
-        shipped.await;
-        let warned = warnings(&fleet.phase(version, "Succeeded").await);
+        let commit = commit.await.unwrap();
+        let warned =
+            warnings(&fleet.plan(&format!("plan-{version}"), json!({"commit": commit})).await);
+        fleet.release(version, &commit).await;
+        fleet.phase(version, "Succeeded").await;
         let named = warned.contains("chart ./charts/shop of HelmRelease shop/shop changes while");
         assert_eq!(named, version == "same", "{warned}");
         let args = ["--namespace=shop", "get", "deployment/shop", "-o=jsonpath={.spec.replicas}"];

@@ -38,7 +38,6 @@ async fn each_link_of_a_chain_is_asked_as_soon_as_its_dependency_is_ready() {
         }
     })
     .await;
-    println!("{}", fleet.object("Release", "second").await["status"]["history"]);
 }
 
 #[tokio::test]
@@ -125,12 +124,15 @@ async fn ready_is_enough_when_every_object_is_skipped() {
 #[ignore = "needs Go"]
 async fn a_workload_that_the_health_checks_miss_is_named() {
     let fleet = start(Layout::Plain).await.without_gates().await;
-    release_twice(&fleet, |files, _| {
+    let shipped = fleet.ship("start", |files| {
         let checks = "healthChecks: [{apiVersion: v1, kind: Namespace, name: shop}]";
         replace(files, "cluster/kustomizations.yaml", "wait: true", checks);
-    })
-    .await;
-    let status = fleet.object("Release", "second").await["status"].take();
+    });
+    shipped.await;
+    fleet.phase("start", "Succeeded").await;
+    fleet.assert_settled_on("start").await;
+    let later = fleet.commit("later", |_| {}).await.unwrap();
+    let status = fleet.plan("later", json!({"commit": later})).await;
     assert_says(&warnings(&status), &["Deployment shop/shop", "is in no health check"]);
 }
 
