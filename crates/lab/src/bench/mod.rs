@@ -14,7 +14,8 @@ mod timeline;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
+use cellwise_simulation::verdicts::Benchmark;
 use clap::ValueEnum;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -26,7 +27,7 @@ use crate::runtime::OwnRuntime;
 /// What to measure.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Bench {
-    /// The cases to run [default: all]
+    /// The cases to run [default: all but verdicts]
     cases: Vec<Case>,
     /// How often each is run.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
@@ -37,6 +38,15 @@ pub struct Bench {
     /// For how many minutes an idle operator is watched.
     #[arg(long, default_value_t = 10)]
     idle_minutes: u8,
+    /// How many healthy releases `verdicts` simulates.
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(3..=1_000_000))]
+    releases: u32,
+    /// An Environment whose gates and times `verdicts` uses [default: the setup page's]
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
+    /// Chooses other simulated releases.
+    #[arg(long, default_value_t = 0)]
+    seed: u32,
     /// Where the figures are written as JSON.
     #[arg(long, default_value = "bench.json", value_name = "FILE")]
     output: PathBuf,
@@ -63,6 +73,8 @@ enum Case {
     History,
     /// Preflight of a large cell and a long Git history.
     Preflight,
+    /// How simulated releases, healthy and faulty, are judged. It runs alone.
+    Verdicts,
 }
 
 /// What every case is given.
@@ -74,8 +86,31 @@ struct Job {
 }
 
 impl Bench {
+    /// Whether it measures time, for which it must be built with optimizations.
+    pub fn is_timed(&self) -> bool {
+        !self.cases.contains(&Case::Verdicts)
+    }
+
+    fn verdicts(&self) -> Result<String> {
+        ensure!(self.cases.len() == 1, "verdicts has a report of its own; name no other case");
+        let read = |path: &PathBuf| {
+            std::fs::read_to_string(path).with_context(|| format!("reading {}", path.display()))
+        };
+        let rules = self.rules.as_ref().map(read).transpose()?;
+        let benchmark = Benchmark::new(rules.as_deref(), self.releases, self.seed)
+            .map_err(|error| anyhow!("--rules is not an Environment: {error}"))?;
+        let output = std::fs::File::create(&self.output)
+            .with_context(|| format!("creating {}", self.output.display()))?;
+        let figures = benchmark.run(|row| tracing::info!("{row}"));
+        serde_json::to_writer_pretty(output, &figures)?;
+        Ok(figures.to_string())
+    }
+
     /// Runs the cases, writes the JSON, and returns the table.
     pub async fn run(self) -> Result<String> {
+        if !self.is_timed() {
+            return tokio::task::spawn_blocking(move || self.verdicts()).await?;
+        }
         // The fakes hold the other end of each of the operator's connections.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -107,7 +142,7 @@ impl Bench {
         let on_one_fleet = matches!(case, Case::Release | Case::History | Case::Preflight);
         for _ in 0..if on_one_fleet { 1 } else { self.runs } {
             match case {
-                Case::Idle => {}
+                Case::Idle | Case::Verdicts => {}
                 Case::Release => apart(single::run(job())).await?,
                 Case::Breach => apart(fleet::breaches(job())).await?,
                 Case::Hang => apart(fleet::with_a_hanging_cell(job(), size / 10)).await?,

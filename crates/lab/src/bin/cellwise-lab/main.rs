@@ -140,7 +140,7 @@ fn rerun_optimized() -> Result<()> {
 }
 
 fn run(command: Command) -> Result<ExitCode> {
-    if cfg!(debug_assertions) && matches!(command, Command::Bench(_)) {
+    if cfg!(debug_assertions) && matches!(&command, Command::Bench(it) if it.is_timed()) {
         rerun_optimized()?;
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

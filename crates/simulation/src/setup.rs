@@ -113,6 +113,7 @@ impl Setup {
             cells,
             serving,
             zones,
+            demand: None,
             metrics: Backend::Up,
             metric_script: None,
             asked_about: 0,

@@ -7,32 +7,22 @@
     clippy::unwrap_used,
     clippy::expect_used,
     clippy::panic,
-    reason = "a test fails by panicking"
+    clippy::missing_panics_doc,
+    missing_docs,
+    reason = "this is a test rig, whose fields tests set and which fails by panicking"
 )]
 #![allow(
     clippy::cast_possible_truncation,
     clippy::cast_precision_loss,
     clippy::cast_sign_loss,
-    clippy::cast_possible_wrap
+    clippy::cast_possible_wrap,
+    reason = "the model's numbers are small"
 )]
 
-mod model;
-mod operator;
+pub mod model;
+pub mod operator;
 mod people;
-mod promises;
-mod setup;
-
-mod controls;
-mod corners;
-mod flux;
-mod gates;
-mod limits;
-mod notifications;
-mod order;
-mod pace;
-mod preflight;
-mod procedure;
-mod random;
-mod stored;
-mod sweep;
-mod upgrades;
+pub mod production;
+pub mod promises;
+pub mod setup;
+pub mod verdicts;

@@ -1,12 +1,14 @@
 //! The model world.
 
 pub mod cell;
+pub mod demand;
 pub mod dns;
 pub mod git;
 pub mod helm;
 pub mod hub;
 pub mod platform;
 mod questions;
+pub mod telemetry;
 mod writes;
 
 use cellwise_api::CellName;
@@ -57,6 +59,8 @@ pub struct World {
     pub cells: Vec<Cell>,
     pub serving: usize,
     pub zones: Vec<Zone>,
+    /// Traffic like production's. Without it, every client sends the same, and to one service.
+    pub demand: Option<demand::Demand>,
     pub metrics: Backend,
     pub metric_script: Option<MetricScript>,
     /// The time that the query which is being answered is about.
@@ -108,6 +112,9 @@ impl World {
                 }
                 self.check_request(zone, client, cell);
             }
+        }
+        if let Some(demand) = &mut self.demand {
+            demand.tick(now, &self.zones[0], &self.cells);
         }
         self.count_soak();
         changed

@@ -3,58 +3,29 @@
 use std::sync::Arc;
 
 use cellwise_api::{
-    ChangeKind, CheckName, CheckResult, Duration, Method, OnFailure, Phase, Reason, Step,
-    UpgradeTimeouts, Version,
+    ChangeKind, CheckName, CheckResult, Method, OnFailure, Phase, Reason, Step, Version,
 };
 use cellwise_engine::world::DeprecatedApi;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     model::{
         cell::id,
         git::Rev,
-        platform::{INSTALL, Kind, NEW, OLD, Platform},
+        platform::{INSTALL, Kind, NEW, OLD},
     },
     operator::Sim,
     setup::{Setup, fleet},
 };
 
-impl Sim {
-    pub fn run_on(&mut self, kind: Kind) {
-        self.world.cells.iter_mut().for_each(|cell| cell.platform = Some(Platform::new(kind)));
-        self.configure(|spec| {
-            for cell in &mut spec.cells {
-                let id = |kind| format!("/subscriptions/s/resourceGroups/g/providers/Microsoft.{kind}/{}", cell.cluster.name);
-                let platform = match kind {
-                    Kind::Talos => json!({"talos": {"secretRef": {"name": "talos"}, "controlPlane": ["n0"], "workers": ["n1"], "installer": "a.test/b"}}),
-                    Kind::Aks => json!({"aks": {"resourceId": id("ContainerService/managedClusters")}}),
-                    Kind::Nexus => json!({"nexus": {"resourceId": id("NetworkCloud/clusters")}}),
-                };
-                cell.cluster.platform = serde_json::from_value(platform).unwrap();
-            }
-            spec.approval.required_for.clear();
-            spec.upgrade_timeouts = Some(UpgradeTimeouts { node: Duration::seconds(40), cluster: Duration::seconds(90) });
-        });
-    }
+trait Upgrades {
+    fn operations(&self) -> Vec<&str>;
+    fn until_operations(&mut self, count: usize);
+    fn assert_upgraded(&mut self, name: &str);
+    fn assert_held(&mut self, name: &str, phase: Phase);
+}
 
-    pub fn platform(&mut self, cell: usize) -> &mut Platform {
-        self.world.cells[cell].platform.as_mut().unwrap()
-    }
-
-    fn spec_of_upgrade(&mut self) -> Value {
-        let component = match self.platform(0).kind {
-            Kind::Talos => "Talos",
-            Kind::Aks => "Kubernetes",
-            Kind::Nexus => "Nexus",
-        };
-        json!({"upgrade": {"component": component, "version": NEW}})
-    }
-
-    pub fn upgrade(&mut self, name: &str) {
-        let spec = self.spec_of_upgrade();
-        self.create(name, spec);
-    }
-
+impl Upgrades for Sim {
     fn operations(&self) -> Vec<&str> {
         self.world.changes.iter().filter_map(|change| change.strip_prefix("upgrade of ")).collect()
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use cellwise_api::{
-    Approval, ApprovalSpec, CheckName, CheckResult, EnvironmentSpec, EnvironmentStatus,
-    OutOfService, Reason, Release, ReleaseSpec, Step,
+    Approval, ApprovalSpec, CheckName, CheckResult, Duration, EnvironmentSpec, EnvironmentStatus,
+    OutOfService, Reason, Release, ReleaseSpec, Step, UpgradeTimeouts,
 };
 use cellwise_engine::world::{RunningJob, Setting};
 use serde_json::{Value, json};
@@ -15,6 +15,7 @@ use crate::{
         cell::id,
         git::Rev,
         hub::{ENVIRONMENT, Object},
+        platform::{Kind, NEW, Platform},
         timestamp,
     },
     operator::Sim,
@@ -195,5 +196,43 @@ impl Sim {
                 self.status(release).message
             ));
         }
+    }
+}
+
+/// Upgrades.
+impl Sim {
+    pub fn run_on(&mut self, kind: Kind) {
+        self.world.cells.iter_mut().for_each(|cell| cell.platform = Some(Platform::new(kind)));
+        self.configure(|spec| {
+            for cell in &mut spec.cells {
+                let id = |kind| format!("/subscriptions/s/resourceGroups/g/providers/Microsoft.{kind}/{}", cell.cluster.name);
+                let platform = match kind {
+                    Kind::Talos => json!({"talos": {"secretRef": {"name": "talos"}, "controlPlane": ["n0"], "workers": ["n1"], "installer": "a.test/b"}}),
+                    Kind::Aks => json!({"aks": {"resourceId": id("ContainerService/managedClusters")}}),
+                    Kind::Nexus => json!({"nexus": {"resourceId": id("NetworkCloud/clusters")}}),
+                };
+                cell.cluster.platform = serde_json::from_value(platform).unwrap();
+            }
+            spec.approval.required_for.clear();
+            spec.upgrade_timeouts = Some(UpgradeTimeouts { node: Duration::seconds(40), cluster: Duration::seconds(90) });
+        });
+    }
+
+    pub fn platform(&mut self, cell: usize) -> &mut Platform {
+        self.world.cells[cell].platform.as_mut().unwrap()
+    }
+
+    pub fn spec_of_upgrade(&mut self) -> Value {
+        let component = match self.platform(0).kind {
+            Kind::Talos => "Talos",
+            Kind::Aks => "Kubernetes",
+            Kind::Nexus => "Nexus",
+        };
+        json!({"upgrade": {"component": component, "version": NEW}})
+    }
+
+    pub fn upgrade(&mut self, name: &str) {
+        let spec = self.spec_of_upgrade();
+        self.create(name, spec);
     }
 }

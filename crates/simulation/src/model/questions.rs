@@ -8,7 +8,12 @@ use cellwise_engine::world::{
 };
 
 use super::{
-    Backend, MetricReply, Time, World, cell::Cell, git::Rev, hub::ENVIRONMENT, platform::Platform,
+    Backend, MetricReply, Time, World,
+    cell::Cell,
+    git::Rev,
+    hub::ENVIRONMENT,
+    platform::Platform,
+    telemetry::{Asked, Measure},
     time_of, timestamp,
 };
 
@@ -153,40 +158,31 @@ impl World {
         ObservedRouting { ttl: Duration::seconds(zone.ttl as u64), groups: groups.collect() }
     }
 
-    /// An expression is a word, a cell and, for a gate, a window.
     fn metric(&mut self, question: &query::Metric) -> MetricReply {
         self.watch.blind = self.metrics != Backend::Up;
         if self.metrics == Backend::Down {
             return Err(Failure::unavailable("Prometheus answered 503"));
         }
-        let words: Vec<_> = question.expression.split(' ').collect();
-        let Some(index) =
-            self.cells.iter().position(|cell| words.get(1) == Some(&cell.name.as_str()))
-        else {
+        let asked = Asked::parse(&question.expression);
+        let cell = asked.and_then(|asked| {
+            Some((asked, self.cells.iter().position(|it| it.name.as_str() == asked.cell)?))
+        });
+        let Some((Asked { measure, window, .. }, index)) = cell else {
             return Err(Failure::refused("parse error"));
         };
-        let (cell, at) =
-            (&self.cells[index], (time_of(question.at) - self.skew).clamp(0, self.now));
-        let window = words
-            .get(2)
-            .map_or(0, |window| window.parse::<Duration>().unwrap().as_millis() as Time / 1000);
-        let seconds = &cell.traffic[(at - window + 1).clamp(0, at) as usize..=at as usize];
-        let value = match words[0] {
-            "total" => Some(seconds.iter().map(|it| it.0).sum::<u32>()),
-            "bad" => Some(seconds.iter().map(|it| it.1).sum()).filter(|errors| *errors > 0),
-            "connections" => Some(u32::from(at < cell.named_until + cell.linger)),
-            _ => Some(0),
-        };
-        let scraped = cell.alive && self.metrics == Backend::Up;
-        let series = value
-            .filter(|_| scraped)
-            .map(|value| Series { labels: r#"{app="shop"}"#.into(), value: value.into() });
-        let mut reply = Ok(series.into_iter().collect::<Vec<_>>());
+        let (cell, at) = (&self.cells[index], (time_of(question.at) - self.skew).min(self.now));
+        let mut reply = Ok(match &self.demand {
+            _ if !cell.alive || self.metrics != Backend::Up => Vec::new(),
+            Some(demand) if measure != Measure::Connections => {
+                demand.telemetry.series(index, measure, at, window, self.now)
+            }
+            _ => steady_series(cell, measure, at.max(0), window),
+        });
         if let Some(script) = self.metric_script {
             self.asked_about = at;
             reply = script(self, &question.expression, reply?);
         }
-        if words[0] == "total"
+        if measure == Measure::Requests
             && reply.as_ref().is_ok_and(|series| series.iter().any(|it| it.value > 0.0))
         {
             let evidence = &mut self.watch.cells[index].evidence_from;
@@ -194,4 +190,16 @@ impl World {
         }
         reply
     }
+}
+
+fn steady_series(cell: &Cell, measure: Measure, at: Time, window: Time) -> Vec<Series> {
+    let seconds = &cell.traffic[(at - window + 1).clamp(0, at) as usize..=at as usize];
+    let value = match measure {
+        Measure::Requests => Some(seconds.iter().map(|it| it.0).sum::<u32>()),
+        Measure::Errors => Some(seconds.iter().map(|it| it.1).sum()).filter(|errors| *errors > 0),
+        Measure::Connections => Some(u32::from(at < cell.named_until + cell.linger)),
+        Measure::SlowRequests | Measure::Latency => Some(0),
+    };
+    let series = |value: u32| Series { labels: r#"{app="shop"}"#.into(), value: value.into() };
+    value.map(series).into_iter().collect()
 }

@@ -10,12 +10,8 @@ use cellwise_engine::{
 
 use crate::model::{Time, World, Write, hub::Object, time_of, timestamp};
 
-pub const CALL_TIMEOUT: Time = 4;
+const CALL_TIMEOUT: Time = 4;
 pub const POLL: Time = 5;
-const PACE: Pace = Pace {
-    poll: Duration::seconds(POLL as u64),
-    call_timeout: Duration::seconds(CALL_TIMEOUT as u64),
-};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -65,6 +61,9 @@ pub struct Sim {
     pub throttled: &'static [Urgency],
     pub zone_reads: usize,
     pub flux_changed: bool,
+    /// The flags `--poll-interval` and `--call-timeout`.
+    pub poll: Time,
+    pub call_timeout: Time,
     tasks: BTreeMap<Object, Task>,
     epoch: (u32, Time),
 }
@@ -84,6 +83,8 @@ impl Sim {
             zone_reads: 0,
             tasks,
             flux_changed: false,
+            poll: POLL,
+            call_timeout: CALL_TIMEOUT,
         }
     }
 
@@ -253,7 +254,8 @@ impl Sim {
             Some(Ok(())) => self.world.hub.version.to_string(),
             Some(Err(failure)) => {
                 return Ok(Some(
-                    self.world.now + if failure.kind == FailureKind::Conflict { 0 } else { POLL },
+                    self.world.now
+                        + if failure.kind == FailureKind::Conflict { 0 } else { self.poll },
                 ));
             }
         };
@@ -308,7 +310,10 @@ impl Sim {
             epoch_began,
             pass_began,
             now: pass_began,
-            pace: PACE,
+            pace: Pace {
+                poll: Duration::seconds(self.poll as u64),
+                call_timeout: Duration::seconds(self.call_timeout as u64),
+            },
         };
         for _ in 0..64 {
             let queries = match step(facts, &clock) {
@@ -321,12 +326,12 @@ impl Sim {
                     None => self.world.answer(&query),
                     Some(Fault::Fail) => Err(Failure::unavailable("connection refused")),
                     Some(Fault::LoseReply) => {
-                        self.wait(CALL_TIMEOUT);
+                        self.wait(self.call_timeout);
                         Err(Failure::unavailable("timed out"))
                     }
                     Some(Fault::Late) => {
                         let answer = self.world.answer(&query);
-                        self.wait(CALL_TIMEOUT - 1);
+                        self.wait(self.call_timeout - 1);
                         answer
                     }
                     Some(Fault::Crash | Fault::CrashInFlight) => return Err(Died),
@@ -347,13 +352,13 @@ impl Sim {
         match fault {
             Fault::Fail => return Ok(Err(Failure::unavailable("connection refused"))),
             Fault::LoseReply | Fault::Crash => drop(self.world.apply(&write)),
-            Fault::Late => self.world.in_flight.push((now + 2 * CALL_TIMEOUT, write)),
-            Fault::CrashInFlight => self.world.in_flight.push((now + CALL_TIMEOUT, write)),
+            Fault::Late => self.world.in_flight.push((now + 2 * self.call_timeout, write)),
+            Fault::CrashInFlight => self.world.in_flight.push((now + self.call_timeout, write)),
         }
         if matches!(fault, Fault::Crash | Fault::CrashInFlight) {
             return Err(Died);
         }
-        self.wait(CALL_TIMEOUT);
+        self.wait(self.call_timeout);
         Ok(Err(Failure::unanswered("timed out")))
     }
 

@@ -23,6 +23,8 @@ pub struct Watch {
     pub writes: usize,
     /// Whether an operator is running.
     pub operated: bool,
+    /// Whether a broken promise is let pass.
+    pub unchecked: bool,
     pub broken: Option<String>,
 }
 
@@ -52,7 +54,7 @@ fn seconds(duration: Duration) -> Time {
 
 impl World {
     pub fn require(&mut self, promise: u8, holds: bool, broken: impl FnOnce(&Self) -> String) {
-        if !holds && self.watch.broken.is_none() {
+        if !holds && !self.watch.unchecked && self.watch.broken.is_none() {
             let message = format!("promise {promise} is broken: {}", broken(self));
             self.log(|| format!("!! {message}"));
             self.watch.broken = Some(message);

@@ -32,6 +32,10 @@ pub struct Cell {
     pub linger: Time,
     pub flux: Arc<FluxState>,
     pub health_timeout: Time,
+    /// How long Flux takes to apply a healthy commit.
+    pub apply_time: Time,
+    /// The revision whose pods serve. It follows `live` once Flux has finished.
+    pub rolled_out: Rev,
     /// The time between two routine runs.
     pub interval: Time,
     pub nodes: Vec<Node>,
@@ -118,6 +122,8 @@ impl Cell {
             linger: 0,
             flux: Arc::new(settled_flux(name, rev)),
             health_timeout: 10,
+            apply_time: 2,
+            rolled_out: rev,
             interval: 41,
             nodes: vec![Node {
                 name: "cp-1".into(),
@@ -231,6 +237,7 @@ impl Cell {
             self.run = Some(Run { rev, token, ends });
             return now == ends;
         }
+        self.rolled_out = rev;
         let apps = self.apps();
         apps.object.handled_at = token;
         if healthy {
@@ -257,11 +264,9 @@ impl Cell {
             Some(helm) => helm.values = rev,
             None => self.replace(rev),
         }
-        self.run = Some(Run {
-            rev,
-            token,
-            ends: now + if self.passes_health_check(rev) { 2 } else { self.health_timeout },
-        });
+        let length = if rev == self.rolled_out { 2 } else { self.apply_time };
+        let length = if self.passes_health_check(rev) { length } else { self.health_timeout };
+        self.run = Some(Run { rev, token, ends: now + length });
         let apps = self.apps();
         apps.attempted_revision = Some(revision(rev));
         apps.object.ready = Some(condition(Truth::Unknown, "Progressing"));

@@ -1,0 +1,32 @@
+//! Scenarios, the sweep and random runs, each with the promises checked after every step.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+#![allow(
+    clippy::cast_possible_truncation,
+    clippy::cast_precision_loss,
+    clippy::cast_sign_loss,
+    clippy::cast_possible_wrap
+)]
+
+use cellwise_simulation::{model, operator, setup};
+
+mod controls;
+mod corners;
+mod flux;
+mod gates;
+mod limits;
+mod notifications;
+mod order;
+mod pace;
+mod preflight;
+mod procedure;
+mod production;
+mod random;
+mod stored;
+mod sweep;
+mod upgrades;

@@ -1,0 +1,1 @@
+//! Releases at the shipped defaults, with the Environment of the setup page.
