@@ -19,6 +19,7 @@
     reason = "the model's numbers are small"
 )]
 
+pub mod foresight;
 pub mod model;
 pub mod operator;
 mod people;

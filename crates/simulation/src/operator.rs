@@ -8,7 +8,10 @@ use cellwise_engine::{
     world::{Effect, EnvironmentSummary, Failure, FailureKind, Query, ReleaseSummary, Urgency},
 };
 
-use crate::model::{Time, World, Write, hub::Object, time_of, timestamp};
+use crate::{
+    foresight::Foresight,
+    model::{Time, World, Write, hub::Object, time_of, timestamp},
+};
 
 const CALL_TIMEOUT: Time = 4;
 pub const POLL: Time = 5;
@@ -64,6 +67,8 @@ pub struct Sim {
     /// The flags `--poll-interval` and `--call-timeout`.
     pub poll: Time,
     pub call_timeout: Time,
+    /// Only for runs without faults.
+    pub foresight: Option<Foresight>,
     tasks: BTreeMap<Object, Task>,
     epoch: (u32, Time),
 }
@@ -83,6 +88,7 @@ impl Sim {
             zone_reads: 0,
             tasks,
             flux_changed: false,
+            foresight: None,
             poll: POLL,
             call_timeout: CALL_TIMEOUT,
         }
@@ -315,12 +321,19 @@ impl Sim {
                 call_timeout: Duration::seconds(self.call_timeout as u64),
             },
         };
+        for query in
+            self.foresight.iter_mut().flat_map(|it| it.expected(&self.world)).collect::<Vec<_>>()
+        {
+            let result = self.world.answer(&query);
+            facts.learn(query, Fact { result, observed_at: clock.now });
+        }
         for _ in 0..64 {
             let queries = match step(facts, &clock) {
                 Next::Decided(decision) => return Ok(*decision),
                 Next::Need(queries) => queries,
             };
             for query in queries {
+                self.foresight.iter_mut().for_each(|it| it.note(&query, &self.world));
                 self.zone_reads += usize::from(matches!(query, Query::Routing(_)));
                 let result = match self.fault(false) {
                     None => self.world.answer(&query),

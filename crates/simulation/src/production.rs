@@ -38,7 +38,8 @@ pub fn ordinary(peak: f64, random: &mut Rng) -> Conditions {
         adds_a_service: random.u8(..5) == 0,
         removes_a_service: random.u8(..5) == 0,
     };
-    Conditions { peak, begins_at: random.i64(0..86_400), noisy: true, commit, weakness: None }
+    let (begins_at, coldness) = (random.i64(0..86_400), random.f64().powi(2));
+    Conditions { peak, begins_at, coldness, noisy: true, commit, weakness: None }
 }
 
 impl Conditions {

@@ -79,6 +79,8 @@ pub struct Conditions {
     pub begins_at: Time,
     /// Whether healthy revisions have random errors, bursts and cold starts.
     pub noisy: bool,
+    /// From 0 to 1: how badly new pods serve at first. At 1, 2% of requests fail and 10% are slow.
+    pub coldness: f64,
     pub commit: Commit,
     pub weakness: Option<Weakness>,
 }
@@ -201,6 +203,7 @@ impl Demand {
         }
         let burst = if site.burst.0.contains(&now) { site.burst.1 } else { 0.0 };
         let coldness = site.warm_at.map_or(0.0, |at| (at - now).max(0) as f64 / COLD as f64);
+        let coldness = coldness * self.conditions.coldness;
         (USUAL_ERRORS + burst + 0.02 * coldness, USUAL_SLOWNESS + burst + 0.1 * coldness)
     }
 

@@ -45,8 +45,9 @@ impl<'a> Asked<'a> {
         let measure = WORDS.into_iter().find(|(word, _)| expression.contains(word))?.1;
         let between = |open, close| Some(expression.split_once(open)?.1.split_once(close)?.0);
         let word = |place| expression.split(' ').nth(place);
-        let (cell, window) = match between("cell=\"", '"') {
-            Some(cell) => (cell, between("[", ']')),
+        // The cell is the first label.
+        let (cell, window) = match between('"', '"') {
+            Some(cell) => (cell, between('[', ']')),
             None => (word(1)?, word(2)),
         };
         let window = window.map_or(Some(Duration::ZERO), |it| it.parse().ok())?;

@@ -3,6 +3,7 @@
 use cellwise_api::{Duration, EnvironmentSpec, GateMode, Phase, Reason};
 
 use crate::{
+    foresight::Foresight,
     model::{
         Time,
         demand::{Conditions, Defect, REMOVED},
@@ -73,6 +74,8 @@ fn start(rules: &EnvironmentSpec, cells: usize, conditions: Conditions, seed: u6
     });
     // The benchmark counts wrong verdicts, and does not stop at one.
     sim.world.watch.unchecked = true;
+    // Only the gates matter here, so there is no need for a pass between two evaluations.
+    (sim.poll, sim.foresight) = (15, Some(Foresight::default()));
     sim.release_the_commit(NAME);
     sim
 }
@@ -89,8 +92,10 @@ pub fn release(rules: &EnvironmentSpec, conditions: Conditions, seed: u64) -> Ou
         if status.pause.is_some() {
             deadline = deadline.min(now + AFTERMATH / 4);
         }
+        let is_blocked = status.phase == Some(Phase::Blocked);
         second_drain = second_drain.or((sim.quarters(1) < 4).then_some(now));
         failed_at = failed_at.or(status.failure.as_ref().map(|_| now));
+        sim.poll = if is_blocked { 300 } else { 15 };
     }
     let ending = match failed_at {
         Some(time) => Ending::Failed(mistake(&sim, time)),
