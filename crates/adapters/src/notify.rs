@@ -134,6 +134,7 @@ fn payload(scope: &Scope, notification: &Notify) -> Value {
     let turn = match milestone {
         Milestone::Started => "has started",
         Milestone::AwaitingApproval => "needs an approval",
+        Milestone::Blocked => "is blocked",
         Milestone::Halted => "has halted",
         Milestone::RollingBack => "has failed in a cell",
         Milestone::RolledBack => "was rolled back",

@@ -33,6 +33,9 @@ pub fn digest(release: &Release, environment: &EnvironmentSpec, cells: &[Planned
     if let Some((items, upgrade)) = plan.as_array_mut().zip(spec.upgrade) {
         items.push(json!(upgrade));
     }
+    if let Some(items) = plan.as_array_mut().filter(|_| !spec.retires.is_empty()) {
+        items.push(json!({"retires": spec.retires}));
+    }
     Digest::of(plan.to_string().as_bytes())
 }
 

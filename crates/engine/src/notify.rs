@@ -2,7 +2,7 @@
 //!
 //! They follow the stored status, so none is sent twice. One is lost if the process dies in between.
 
-use cellwise_api::{Environment, Message, Milestone, Phase, Release, ReleaseStatus};
+use cellwise_api::{Duration, Environment, Message, Milestone, Phase, Release, ReleaseStatus};
 
 use crate::{
     pass::Pass,
@@ -11,18 +11,23 @@ use crate::{
     world::{Effect, Notify},
 };
 
+const BLOCKED_NOTICE: Duration = Duration::minutes(10);
+
 pub(crate) fn announce(
     pass: &Pass<'_>,
     release: &Release,
     environment: &Environment,
-    status: &ReleaseStatus,
+    status: &mut ReleaseStatus,
 ) {
     if release.spec.dry_run || environment.spec.notifications.is_empty() {
+        status.blocked_notice_at = None;
         return;
     }
-    for (milestone, message) in
-        milestones(release.status.as_ref().unwrap_or(&ReleaseStatus::default()), status)
-    {
+    let none = ReleaseStatus::default();
+    let old = release.status.as_ref().unwrap_or(&none);
+    let blocked = has_stayed_blocked(pass, old, status);
+    let blocked = blocked.then(|| (Milestone::Blocked, status.message.clone()));
+    for (milestone, message) in milestones(old, status).into_iter().chain(blocked) {
         let wants = |receiver: &&cellwise_api::Receiver| {
             receiver.events.is_empty() || receiver.events.contains(&milestone)
         };
@@ -37,6 +42,16 @@ pub(crate) fn announce(
             }));
         }
     }
+}
+
+/// Whether the time has come to say so. Most causes pass by themselves before that.
+fn has_stayed_blocked(pass: &Pass<'_>, old: &ReleaseStatus, new: &mut ReleaseStatus) -> bool {
+    if new.phase != Some(Phase::Blocked) {
+        new.blocked_notice_at = None;
+    } else if old.phase != new.phase {
+        new.blocked_notice_at = Some(BLOCKED_NOTICE.after(pass.now()));
+    }
+    new.blocked_notice_at.take_if(|due| pass.reached(*due)).is_some()
 }
 
 fn milestones(old: &ReleaseStatus, new: &ReleaseStatus) -> Vec<(Milestone, Message)> {

@@ -132,6 +132,11 @@ fn acknowledge(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) {
         list(spec.waived_gates.iter().map(|waiver| &waiver.name)),
     );
     pass.note(NoteKind::Request, Reason::Requested, None, request);
+    if !spec.retires.is_empty() {
+        let all: Vec<_> = spec.retires.iter().map(ToString::to_string).collect();
+        let message = format!("no gate judges the retired series {}", all.join(", "));
+        pass.note(NoteKind::Request, Reason::GateWaived, None, message);
+    }
     for waiver in &spec.waived_gates {
         pass.note(
             NoteKind::Request,

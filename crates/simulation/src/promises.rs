@@ -1,6 +1,6 @@
 //! The promises, checked against the world.
 
-use cellwise_api::{ConditionKind, Duration, GateMode, Phase, Release, Truth};
+use cellwise_api::{ConditionKind, Duration, GateMode, OnLowTraffic, Phase, Release, Truth};
 use cellwise_engine::world::{Health, Setting};
 
 use crate::model::{Backend, Time, World, git::Rev};
@@ -20,6 +20,8 @@ pub struct Watch {
     pub disturbed: bool,
     /// Whether the latest metric query got no data. A gap between two evaluations is covered by the second.
     pub blind: bool,
+    /// Whether something has spoken against a healthy revision, so that it may be rolled back.
+    pub accused: bool,
     pub writes: usize,
     /// Whether an operator is running.
     pub operated: bool,
@@ -43,6 +45,8 @@ pub struct CellWatch {
     pub out_of_service: bool,
     /// Whether it has been marked out of service since it last served in full.
     pub excused: bool,
+    /// The UID of the Release that last moved its branch.
+    pub moved_by: Option<String>,
     /// Whether someone else has moved its branch.
     pub pushed: bool,
     pub died_at: Option<Time>,
@@ -70,7 +74,7 @@ impl World {
             gate.burn_rate.is_some()
                 && gate.mode == GateMode::Enforce
                 && !release.spec.waives(&gate.name)
-                && gate.on_low_traffic == cellwise_api::OnLowTraffic::Fail
+                && gate.on_low_traffic != OnLowTraffic::Skip
         })
     }
 
@@ -114,6 +118,7 @@ impl World {
 
     pub fn check_move(&mut self, cell: usize, from: Rev, to: Rev) {
         self.require(7, from != Rev::Foreign, |_| "a foreign push was overwritten".into());
+        self.check_undoing(cell, from, to);
         self.watch.may_go_back |= !to.is_healthy() || to < from;
         self.watch.disturbed |= self.is_in_place();
         let watch = &mut self.watch.cells[cell];
@@ -137,6 +142,37 @@ impl World {
         self.require(4, !enabled && self.now >= empty_at, |it| {
             format!("{} was changed while it was not drained", it.cells[cell].name)
         });
+    }
+
+    /// A Release that moves a branch a second time undoes its own change.
+    fn check_undoing(&mut self, cell: usize, from: Rev, to: Rev) {
+        let Some(release) = self.hub.holder().filter(|_| from != to) else { return };
+        let (uid, is_undo) = (release.metadata.uid.clone(), release.spec.rollback_of.is_some());
+        let was_asked = release.spec.abort || release.metadata.deletion_timestamp.is_some();
+        let has_evidence = !from.is_healthy()
+            || self.watch.accused
+            || self.watch.disturbed
+            || self.metric_script.is_some()
+            || self.demand.as_ref().is_some_and(|it| !is_undo && it.speaks_against_the_commit());
+        let again = std::mem::replace(&mut self.watch.cells[cell].moved_by, uid.clone()) == uid;
+        self.require(11, !again || was_asked || has_evidence, |_| {
+            format!("{from:?} was rolled back with no evidence against it")
+        });
+    }
+
+    /// Notes errors that a cell has made for its own clients alone, and a lack of data that the
+    /// Environment has asked to fail on.
+    pub fn count_evidence(&mut self) {
+        let stands_in = |cell: usize| {
+            let mut lists = self.zones.iter().flat_map(|zone| &zone.groups);
+            lists.any(|list| list.client.cell == Some(cell) && list.home != cell)
+        };
+        let erred = |cell: usize| self.cells[cell].traffic.last().is_some_and(|it| it.1 > 0);
+        let gates = &self.hub.environment.spec.gates;
+        let fails_unseen = self.metrics == Backend::Empty
+            && gates.iter().any(|gate| gate.on_low_traffic == OnLowTraffic::Fail);
+        self.watch.accused |=
+            fails_unseen || (0..self.serving).any(|it| erred(it) && !stands_in(it));
     }
 
     pub fn check_endpoint(&mut self, zone: usize, group: usize, cell: usize, old: Setting) {
@@ -199,8 +235,12 @@ impl World {
             return;
         };
         let soak = &self.hub.environment.spec.soak;
-        let needed = seconds(if release.spec.urgent { soak.urgent.cell } else { soak.cell });
-        for other in (0..self.serving).filter(|other| Some(*other) != in_hand) {
+        let own = self.hub.environment.spec.cells.iter().map(|cell| cell.soak.unwrap_or(soak.cell));
+        let needed =
+            own.map(|own| seconds(if release.spec.urgent { soak.urgent.cell } else { own }));
+        for (other, needed) in
+            needed.enumerate().filter(|it| Some(it.0) != in_hand).collect::<Vec<_>>()
+        {
             let soaked = self.watch.cells[other].soaked.take().unwrap_or(needed);
             self.require(8, soaked >= needed, |_| {
                 format!("cell {other} soaked {soaked}s of {needed}s")

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Aks, Ignore, Platform, Upgrader};
-use crate::{Branch, CellName, Component, Name, ObjectName, SecretKey, VarValue, schema::rules};
+use crate::{
+    Branch, CellName, Component, Duration, Name, ObjectName, SecretKey, VarValue, schema::rules,
+};
 
 /// A cell's own variables.
 pub type Vars = BTreeMap<String, VarValue>;
@@ -63,6 +65,9 @@ pub struct Cell {
     #[serde(default = "full_capacity")]
     #[schemars(range(min = 1, max = 100))]
     pub capacity: u8,
+    /// How long this cell soaks, in place of `soak.cell`. An urgent Release does not use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Duration>,
     /// Variables for tests and queries, written `$(NAME)` there.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]

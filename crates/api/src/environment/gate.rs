@@ -26,7 +26,7 @@ pub struct Metrics {
     /// How long it takes until a sample can be queried. Gates look this far back.
     #[serde(default = "seconds::<30>")]
     pub delay: Duration,
-    /// How long a gate may have no data before it fails, and how long the backend may stay
+    /// How long a gate may have no data before its `onLowTraffic` applies, and how long the backend may stay
     /// unreachable before the Release is Halted.
     #[serde(default = "minutes::<5>")]
     pub no_data_timeout: Duration,
@@ -51,7 +51,7 @@ pub struct Gate {
     #[serde(default)]
     pub mode: GateMode,
     /// What follows `noDataTimeout` of too little traffic, which includes empty and NaN answers:
-    /// `Fail`, or `Skip`, which is recorded as skipped.
+    /// `Wait`, `Fail`, or `Skip`, which is recorded as skipped.
     #[serde(default)]
     pub on_low_traffic: OnLowTraffic,
     /// A limit on how fast an error budget burns.
@@ -98,7 +98,8 @@ pub struct BurnRate {
     pub bad: Template,
     /// A query for the number of all events in `$(WINDOW)`, with the same labels as `bad`.
     pub total: Template,
-    /// A series with fewer events than this has too little traffic to judge.
+    /// A series with fewer events than this is judged over a longer window, back to when its
+    /// traffic arrived. If that has too few as well, there is too little traffic to judge.
     #[serde(default = "hundred")]
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub min_events: u32,
@@ -143,4 +144,7 @@ pub enum OnLowTraffic {
     Fail,
     /// The gate is skipped.
     Skip,
+    /// The Release halts, and goes on by itself once there is enough. The gate fails only on
+    /// evidence: a series that has fallen silent, or more bad events than `minEvents` could hold.
+    Wait,
 }

@@ -7,6 +7,7 @@ mod nodes;
 mod notification;
 mod platform;
 mod problems;
+mod queries;
 mod record;
 mod selector;
 mod test;

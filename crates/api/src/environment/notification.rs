@@ -19,7 +19,7 @@ pub struct Receiver {
     pub secret_ref: SecretRef,
     /// What it is told of. Without a list, everything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 8))]
+    #[schemars(length(max = 9))]
     pub events: Vec<Milestone>,
 }
 
@@ -63,4 +63,6 @@ pub enum Milestone {
     Aborted,
     /// It has succeeded.
     Succeeded,
+    /// It has been Blocked for ten minutes.
+    Blocked,
 }

@@ -123,6 +123,10 @@ pub struct Work {
     /// When the drain began. Gates compare with the window before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_began_at: Option<Timestamp>,
+    /// How a stand-in has breached a gate under this cell's load. The Release halts for it once
+    /// this cell has its clients back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overload: Option<Message>,
     /// When the drain began to stop Jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopping_jobs_since: Option<Timestamp>,

@@ -3,6 +3,7 @@
 mod cell;
 mod plan;
 mod report;
+mod series;
 mod status;
 mod upgrade;
 
@@ -12,6 +13,7 @@ pub use plan::*;
 pub use report::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use series::*;
 pub use status::*;
 pub use upgrade::*;
 
@@ -20,8 +22,8 @@ use crate::{
     schema::{keyed_by_name, rules},
 };
 
-/// One change to one Environment. Only `safeguardMode`, `waivedGates`, `suspend` and `abort` can
-/// be edited.
+/// One change to one Environment. Only `safeguardMode`, `waivedGates`, `retires`, `suspend` and
+/// `abort` can be edited.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     group = "cellwise.dev",
@@ -88,6 +90,11 @@ pub struct ReleaseSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), transform = keyed_by_name)]
     pub waived_gates: Vec<Waiver>,
+    /// The series that this change ends, such as `{app: legacy}`. No gate judges a series that has
+    /// all the labels of an entry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub retires: Vec<SeriesSelector>,
     /// Stops forward moves. Gates and rollback keep working. Resuming runs preflight again.
     #[serde(default)]
     pub suspend: bool,
@@ -127,6 +134,7 @@ impl ReleaseSpec {
             in_place: false,
             safeguard_mode: SafeguardMode::default(),
             waived_gates: Vec::new(),
+            retires: Vec::new(),
             suspend: false,
             abort: false,
         }

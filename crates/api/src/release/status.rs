@@ -76,6 +76,9 @@ pub struct ReleaseStatus {
     /// Since when an outside system has been in the way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outage_since: Option<Timestamp>,
+    /// When receivers are told that it is Blocked. It is absent once they have been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_notice_at: Option<Timestamp>,
     /// The operator process whose clock the running timers belong to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<String>,
@@ -207,6 +210,9 @@ pub struct Pause {
     /// What stopped the Release, while the state is `Halted`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    /// A digest of the spec as it was last seen in that state, to tell a resume from other edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Digest>,
 }
 
 /// How far a pause has got.

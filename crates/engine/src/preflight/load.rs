@@ -11,6 +11,9 @@ use crate::{
     world::{Autoscaler, query},
 };
 
+/// How many of its windows a waiting gate may look back, to find that a stand-in is well.
+const LONGEST_WINDOWS: u64 = 256;
+
 impl<'p> Checks<'_, 'p> {
     pub(super) fn load(&mut self) -> Result<(), Need> {
         let drains = self.fleet.forecast();
@@ -57,9 +60,15 @@ impl<'p> Checks<'_, 'p> {
     fn stand_in_gates(&mut self, member: &Member<'_>) -> Result<(), Need> {
         let (spec, cell) = (&self.environment.spec, Some(member.name()));
         let (Some(metrics), Some(commit)) = (&spec.metrics, &member.commit) else { return Ok(()) };
-        let probe = Probe::latest(self.pass, metrics, variables(spec, member.name(), commit));
+        let variables = variables(spec, member.name(), commit);
+        let probe = Probe::latest(self.pass, metrics, variables, &self.release.spec.retires);
+        // Under `Fail`, traffic that needs a longer window here would fail the first quarter.
+        let read = |gate: &Gate| match gate.on_low_traffic {
+            OnLowTraffic::Wait => probe.read_widening(gate, gate.window * LONGEST_WINDOWS),
+            OnLowTraffic::Fail | OnLowTraffic::Skip => probe.read(gate),
+        };
         let enforced = self.gates().filter(|gate| gate.mode == GateMode::Enforce);
-        let mut readings = all(enforced.map(|gate| Ok((gate, probe.read(gate)?))))?;
+        let mut readings = all(enforced.map(|gate| Ok((gate, read(gate)?))))?;
         readings.retain(|(gate, reading)| {
             reading.verdict != Verdict::Passed
                 && !(reading.is_low_traffic() && gate.on_low_traffic == OnLowTraffic::Skip)
@@ -105,7 +114,7 @@ impl<'p> Checks<'_, 'p> {
             self.found.skip(CheckName::Queries, None, "the cell's commit cannot be read");
             return Ok(());
         };
-        let probe = Probe::latest(self.pass, metrics, variables(spec, member.name(), commit));
+        let probe = Probe::latest(self.pass, metrics, variables(spec, member.name(), commit), &[]);
         let connections =
             spec.traffic.connections.as_ref().map(|it| probe.query(&it.series, None)).transpose();
         let readings = all(self.gates().map(|gate| Ok((gate, probe.read(gate)?))))?;
@@ -131,6 +140,8 @@ impl<'p> Checks<'_, 'p> {
         faults.extend(no_count.map(|why: String| {
             (CheckResult::Warning, format!("traffic.connections.series: {why}; until that is mended, each drain lasts drainTimeout"))
         }));
+        let doubts = spec.blind_queries().into_iter().chain(spec.ageless_connections());
+        faults.extend(doubts.map(|problem| (CheckResult::Warning, problem.to_string())));
         if faults.is_empty() {
             faults.push((CheckResult::Passed, "the backend accepts the queries".into()));
         }

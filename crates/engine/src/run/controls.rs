@@ -1,9 +1,10 @@
 //! What people, and a change of operator, do to a running Release.
 
 use cellwise_api::{
-    Abort, ActionType, Cause, CheckName, ConditionKind, Direction, Message, Method, NoteKind,
-    Pause, PauseState, Phase, Reason, Step, Truth,
+    Abort, ActionType, Cause, CheckName, ConditionKind, Digest, Direction, Message, Method,
+    NoteKind, Pause, PauseState, Phase, Reason, Step, Truth,
 };
+use serde_json::json;
 
 use super::{Run, cell_in_hand};
 use crate::{
@@ -105,36 +106,51 @@ impl Run<'_, '_> {
     }
 
     fn follow_suspend(&mut self) {
+        if !self.release.spec.suspend && self.status.pause.is_none() {
+            return;
+        }
         let seen = self.release.status.as_ref().map_or(0, |status| status.observed_generation);
         let edits = self.status.observed_generation.saturating_sub(seen);
+        let spec = Some(self.spec_digest());
+        let is_as_before = self.status.pause.iter().all(|it| it.spec.is_none() || it.spec == spec);
         let state = match (
             self.release.spec.suspend,
             self.status.pause.as_ref().map(|pause| pause.state),
         ) {
             (true, _) => PauseState::Suspended,
             (false, Some(PauseState::Suspended)) => PauseState::Resuming,
-            // A suspend and its resume can both fall between two passes; the generation shows them.
-            (false, Some(PauseState::Halted)) if edits >= 2 => PauseState::Resuming,
+            // A suspend and its resume can both fall between two passes, as edits that leave no trace.
+            (false, Some(PauseState::Halted)) if edits >= 2 && is_as_before => PauseState::Resuming,
+            (false, Some(PauseState::Halted)) => {
+                return self.status.pause.iter_mut().for_each(|pause| pause.spec.clone_from(&spec));
+            }
             (false, _) => return,
         };
         if state == PauseState::Resuming {
             self.pass.note(NoteKind::Decision, Reason::Resumed, None, "preflight runs again");
             begin_action(self.release, self.status, ActionType::Resume, self.pass.now());
         }
-        self.status.pause = Some(Pause { state, cause: None });
+        self.status.pause = Some(Pause { state, cause: None, spec: None });
     }
 
     /// Stops until a person resumes.
     pub(super) fn halt_for_a_person(&mut self, reason: Reason, what: &str) {
         let message = Message::new(format!("{what}; to try again, set spec.suspend and clear it"));
-        self.status.pause =
-            Some(Pause { state: PauseState::Halted, cause: Some(Cause { reason, message }) });
+        let (cause, spec) = (Some(Cause { reason, message }), Some(self.spec_digest()));
+        // A person who has suspended it is looking already, and resumes it anyway.
+        if !self.release.spec.suspend {
+            self.status.pause = Some(Pause { state: PauseState::Halted, cause, spec });
+        }
+    }
+
+    fn spec_digest(&self) -> Digest {
+        Digest::of(json!(self.release.spec).to_string().as_bytes())
     }
 
     /// Fails with whatever stops forward moves.
     pub(super) fn may_go_on(&mut self) -> Result<(), Stop> {
         match self.status.pause.clone() {
-            Some(Pause { state: PauseState::Halted, cause: Some(cause) }) => {
+            Some(Pause { state: PauseState::Halted, cause: Some(cause), .. }) => {
                 return Wait::halted(cause.reason, cause.message.as_str()).stop();
             }
             Some(Pause { state: PauseState::Halted | PauseState::Suspended, .. }) => {

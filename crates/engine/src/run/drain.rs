@@ -15,8 +15,10 @@ impl Run<'_, '_> {
         if !self.is_forward(cell) {
             return self.begin_rollback(cell);
         }
-        self.may_expose()?;
+        self.unpaused()?;
+        // First, so that released cells which are quiet at night halt nothing.
         window::require_open(self.pass, self.spec(), &self.release.spec, Phase::Progressing)?;
+        self.may_expose()?;
         // The last cell has rejoined, and those out of service are away, before another one leaves.
         self.routed()?;
         // A drain would be for nothing if the branch cannot move afterwards.
@@ -80,22 +82,9 @@ impl Run<'_, '_> {
 
     pub(super) fn drain(&mut self, cell: usize) -> Result<(), Stop> {
         let name = self.name(cell);
-        if self.can_undo(cell) {
-            if self.stand_ins_are_down(cell) {
-                self.undo_drain(cell, Reason::StandInsDown, "its stand-ins are down");
-                return Ok(());
-            }
-            if let Some(breach) = self.judge_stand_ins(cell)? {
-                self.undo_drain(cell, Reason::StandInBreached, &breach);
-                self.halt_for_a_person(
-                    Reason::StandInBreached,
-                    &format!("the drain of {name} was undone: {breach}"),
-                );
-                return Ok(());
-            }
-            if self.is_ending() {
-                return Ok(());
-            }
+        if self.can_undo(cell) && self.stand_ins_are_down(cell) {
+            self.undo_drain(cell, Reason::StandInsDown, "its stand-ins are down");
+            return Ok(());
         }
         self.unpaused()?;
         let gone_at = self.routed()?;
@@ -120,6 +109,7 @@ impl Run<'_, '_> {
         if !self.is_emptied(cell) {
             return self.empty(cell, gone_at);
         }
+        self.stand_ins_hold(cell, gone_at)?;
         self.enter(cell, Step::Deploying);
         Ok(())
     }

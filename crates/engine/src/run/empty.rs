@@ -78,7 +78,7 @@ impl<'a> Run<'a, '_> {
             variables(spec, self.name(cell), &self.status.cells[cell].commit),
             self.pass.clock.pass_began,
         );
-        let probe = Probe { pass: self.pass, metrics, variables, at };
+        let probe = Probe { pass: self.pass, metrics, variables, at, retired: &[] };
         self.pass.wake_at(metrics.interval.after(at));
         // The last sample of an agent that has died looks current for minutes.
         let (every, fresh) = (

@@ -1,4 +1,4 @@
-//! Gates over time: which windows count, and when a breach or a lack of data becomes a failure.
+//! Gates over time: when a breach or a lack of data becomes a failure.
 
 use cellwise_api::{
     Duration, Gate, GateMode, GateStatus, Message, Metrics, NoteKind, OnFailure, OnLowTraffic,
@@ -6,9 +6,12 @@ use cellwise_api::{
 };
 use jiff::Timestamp;
 
-use super::Run;
+use super::{
+    Run,
+    evidence::{Evidence, first_verdict},
+};
 use crate::{
-    gate::{Probe, Reading, figure, variables},
+    gate::{Reading, figure},
     pass::{Need, all},
     wait::{Stop, Wait, WaitKind, list, time},
 };
@@ -38,11 +41,7 @@ impl Judgement {
     fn severity(&self) -> u8 {
         match self {
             Self::Passed(_) => 0,
-            Self::Open(wait)
-                if wait.reason == Reason::MetricsUnavailable && wait.kind != WaitKind::Work =>
-            {
-                3
-            }
+            Self::Open(wait) if wait.kind != WaitKind::Work => 3,
             Self::Open(wait) if wait.reason == Reason::MetricsUnavailable => 2,
             Self::Open(_) => 1,
             Self::Failed(Reason::GateNoData, _) => 4,
@@ -52,7 +51,7 @@ impl Judgement {
 }
 
 impl<'p> Run<'_, 'p> {
-    fn enforced_gates(&self) -> impl Iterator<Item = &'p Gate> + use<'p> {
+    pub(super) fn enforced_gates(&self) -> impl Iterator<Item = &'p Gate> + use<'p> {
         let release = &self.release.spec;
         self.spec()
             .gates
@@ -78,18 +77,6 @@ impl<'p> Run<'_, 'p> {
         self.enforced_gates().map(|gate| gate.window).min()
     }
 
-    /// The stand-ins that carry a drain which could still be undone.
-    fn stand_ins_on_trial(&self) -> Vec<usize> {
-        let on_trial = |cell: &usize| {
-            let cell = &self.status.cells[*cell];
-            cell.step == Step::Draining && cell.work.drain_began_at.is_some() && !self.is_ending()
-        };
-        let drained = (0..self.plan.cells.len()).find(on_trial).and_then(|cell| self.away(cell));
-        (0..self.plan.cells.len())
-            .filter(|cell| drained.is_some_and(|it| it.stand_ins.contains(self.name(*cell))))
-            .collect()
-    }
-
     /// Cells already released stay under the gates, also while another is rolled back.
     pub(super) fn judge_released_cells(&mut self) -> Result<Released, Stop> {
         self.frozen = None;
@@ -98,10 +85,10 @@ impl<'p> Run<'_, 'p> {
         {
             return Ok(Released::NoneFailed);
         }
-        let on_trial = self.stand_ins_on_trial();
+        let stand_ins = self.stand_ins();
         let is_released = |cell: &usize| {
             let it = &self.status.cells[*cell];
-            it.step == Step::Done && it.quarters.is_some() && !on_trial.contains(cell)
+            it.step == Step::Done && it.quarters.is_some() && !stand_ins.contains(cell)
         };
         let released: Vec<_> = (0..self.plan.cells.len()).filter(is_released).collect();
         let judgements = all(released.into_iter().map(|cell| Ok((cell, self.judge(cell)?))))?;
@@ -118,47 +105,6 @@ impl<'p> Run<'_, 'p> {
         Ok(Released::NoneFailed)
     }
 
-    /// A breach on a stand-in that passed before `drained` left, and so is the drain's doing.
-    pub(super) fn judge_stand_ins(&mut self, drained: usize) -> Result<Option<String>, Stop> {
-        let (Some(metrics), Some(began)) =
-            (&self.spec().metrics, self.status.cells[drained].work.drain_began_at)
-        else {
-            return Ok(None);
-        };
-        for (cell, judgement) in
-            all(self.stand_ins_on_trial().into_iter().map(|cell| Ok((cell, self.judge(cell)?))))?
-        {
-            let Judgement::Failed(Reason::GateBreached, what) = judgement else { continue };
-            let status = &self.status.cells[cell];
-            let variables = variables(self.spec(), self.name(cell), &status.commit);
-            let before =
-                Probe { pass: self.pass, metrics, variables, at: metrics.delay.before(began) };
-            let breached = |gate: &&Gate| {
-                status
-                    .gates
-                    .iter()
-                    .any(|it| it.name == gate.name && it.verdict == Verdict::Breached)
-            };
-            let readings =
-                all(self.enforced_gates().filter(breached).map(|gate| before.read(gate)))?;
-            if readings.iter().any(|reading| reading.verdict == Verdict::Passed) {
-                // Its windows will show the overload for a while, which is not its revision's fault.
-                let relieved_at = self.spread().after(self.pass.now());
-                self.cell(cell).live_since = Some(relieved_at);
-                self.cell(cell).gates.clear();
-                return Ok(Some(format!(
-                    "on stand-in {}, {what}, and it passed before",
-                    self.name(cell)
-                )));
-            }
-            if status.step == Step::Done {
-                self.fail(cell, Reason::GateBreached, &what)?;
-                break;
-            }
-        }
-        Ok(None)
-    }
-
     /// Judges every gate in one cell, and records the results.
     pub(super) fn judge(&mut self, cell: usize) -> Result<Judgement, Need> {
         let (spec, began) = (self.spec(), self.pass.clock.pass_began);
@@ -167,11 +113,24 @@ impl<'p> Run<'_, 'p> {
             return Ok(Judgement::Passed("there are no gates".into()));
         };
         self.pass.wake_at(metrics.interval.after(began));
-        let readings = all(spec.gates.iter().map(|gate| self.read(cell, metrics, gate)))?;
+        let found = all(spec.gates.iter().map(|gate| self.evidence(cell, metrics, gate)))?;
         let (mut results, mut judgements) = (Vec::new(), Vec::new());
-        for (gate, reading) in spec.gates.iter().zip(readings) {
+        for (gate, evidence) in spec.gates.iter().zip(found) {
+            let (reading, silence) = match evidence {
+                Evidence::Reading(reading) => (reading, None),
+                Evidence::Silence(labels, length) => {
+                    let what = format!(
+                        "gate {} has no data: {labels} has been silent for {length}, though it was not before the drain and is not in the other cells",
+                        gate.name
+                    );
+                    (Reading::of(Verdict::SeriesGone, labels), Some(what))
+                }
+            };
             let mut result = self.result(cell, gate, &reading);
-            let judgement = self.weigh(cell, metrics, gate, &reading, &mut result);
+            let judgement = match silence {
+                Some(what) => Judgement::Failed(Reason::GateNoData, what),
+                None => self.weigh(cell, metrics, gate, &reading, &mut result),
+            };
             self.note_lapse(cell, gate, &reading, &result);
             judgements.push(match judgement {
                 Judgement::Open(_) | Judgement::Failed(..) if gate.mode == GateMode::Warn => {
@@ -192,54 +151,6 @@ impl<'p> Run<'_, 'p> {
             .unwrap_or(Judgement::Passed(evidence)))
     }
 
-    /// When the first window that began at `since` can be queried.
-    fn first_verdict(metrics: &Metrics, gate: &Gate, since: Timestamp) -> Timestamp {
-        (gate.window + metrics.delay).after(since)
-    }
-
-    fn read(&self, cell: usize, metrics: &Metrics, gate: &Gate) -> Result<Reading, Need> {
-        if self.release.spec.waives(&gate.name) {
-            return Ok(Reading::of(Verdict::Waived, ""));
-        }
-        let status = &self.status.cells[cell];
-        let covers =
-            |since: Timestamp| self.pass.reached(Self::first_verdict(metrics, gate, since));
-        if !status.live_since.is_none_or(covers) {
-            return Ok(Reading::of(Verdict::Waiting, ""));
-        }
-        let probe = Probe::latest(
-            self.pass,
-            metrics,
-            variables(self.spec(), self.name(cell), &status.commit),
-        );
-        let mut reading = probe.read(gate)?;
-        if matches!(reading.verdict, Verdict::Breached | Verdict::Unavailable | Verdict::QueryError)
-        {
-            return Ok(reading);
-        }
-        if status.step.is_active() && !status.work.arrived_at.is_some_and(covers) {
-            reading.verdict = Verdict::Waiting;
-        } else if let Some(began) =
-            status.work.drain_began_at.filter(|_| status.quarters == Some(4))
-        {
-            let previous = &status.previous_commit;
-            let variables = variables(self.spec(), self.name(cell), previous);
-            let before =
-                Probe { variables, at: metrics.delay.before(began), ..probe }.read(gate)?;
-            if matches!(before.verdict, Verdict::Unavailable | Verdict::QueryError) {
-                return Ok(before);
-            }
-            let renamed = before
-                .judged
-                .iter()
-                .map(|labels| labels.replace(previous.as_str(), status.commit.as_str()));
-            if let Some(gone) = renamed.filter(|labels| !reading.present.contains(labels)).min() {
-                reading = Reading::of(Verdict::SeriesGone, gone);
-            }
-        }
-        Ok(reading)
-    }
-
     /// The gate's new result, with the timers of its last.
     fn result(&self, cell: usize, gate: &Gate, reading: &Reading) -> GateStatus {
         let last = self.status.cells[cell].gates.iter().find(|last| last.name == gate.name);
@@ -247,7 +158,7 @@ impl<'p> Run<'_, 'p> {
             || (reading.verdict == Verdict::Waiting && reading.figures.is_some());
         // Only a good sample clears a timer, so errors and short breaches cannot take turns for ever.
         let last = last.filter(|_| !within_limit && reading.verdict != Verdict::Waived);
-        let answered = !matches!(reading.verdict, Verdict::Unavailable | Verdict::QueryError);
+        let answered = !reading.is_unanswered();
         GateStatus {
             name: gate.name.clone(),
             verdict: reading.verdict,
@@ -294,7 +205,7 @@ impl<'p> Run<'_, 'p> {
                 Some(since) => open(
                     step,
                     "its first verdict is due",
-                    Some(Self::first_verdict(metrics, gate, since)),
+                    Some(first_verdict(metrics, gate, since)),
                 ),
                 None => open(step, "traffic has yet to arrive", None),
             },
@@ -331,26 +242,70 @@ impl<'p> Run<'_, 'p> {
             | Verdict::NotANumber
             | Verdict::Empty
             | Verdict::LowTraffic => {
-                let skips = reading.is_low_traffic() && gate.on_low_traffic == OnLowTraffic::Skip;
                 if self.paused.is_some() {
                     return open(step, "the Release is paused", None);
                 }
-                let ends_at =
-                    metrics.no_data_timeout.after(*result.no_data_since.get_or_insert(now));
-                // A released cell has had its chance to show traffic.
-                if skips && (!status.step.is_active() || self.pass.reached(ends_at)) {
-                    result.verdict = Verdict::Skipped;
-                    Judgement::Passed(format!("{} is skipped", gate.name))
-                } else if self.pass.reached(ends_at) {
-                    Judgement::Failed(
+                let is_quiet = reading.is_low_traffic() || reading.verdict == Verdict::SeriesGone;
+                let policy = match gate.on_low_traffic {
+                    OnLowTraffic::Skip if !is_quiet => OnLowTraffic::Fail,
+                    // A cell that is not in hand has nothing left to prove.
+                    OnLowTraffic::Fail if is_quiet && !status.step.is_active() => {
+                        OnLowTraffic::Wait
+                    }
+                    policy => policy,
+                };
+                if policy == OnLowTraffic::Wait
+                    && is_quiet
+                    && !status.step.is_active()
+                    && !reading.series.is_empty()
+                {
+                    return Judgement::Passed(format!("{} has too little traffic", gate.name));
+                }
+                let ends_at = self.patience_ends(
+                    cell,
+                    metrics,
+                    gate,
+                    reading,
+                    *result.no_data_since.get_or_insert(now),
+                );
+                let is_over = self.pass.reached(ends_at);
+                match policy {
+                    OnLowTraffic::Skip if is_over || !status.step.is_active() => {
+                        result.verdict = Verdict::Skipped;
+                        Judgement::Passed(format!("{} is skipped", gate.name))
+                    }
+                    OnLowTraffic::Fail if is_over => Judgement::Failed(
                         Reason::GateNoData,
                         format!("{what}, for {}", metrics.no_data_timeout),
-                    )
-                } else {
-                    open(step, if skips { "it is skipped" } else { "it fails" }, Some(ends_at))
+                    ),
+                    OnLowTraffic::Wait if is_over => {
+                        let message = format!(
+                            "{name}: {what}; the Release goes on by itself once there is data; or waive the gate, name the series in spec.retires, or abort"
+                        );
+                        Judgement::Open(Wait::halted(Reason::GateNoData, message))
+                    }
+                    OnLowTraffic::Skip => open(step, "it is skipped", Some(ends_at)),
+                    OnLowTraffic::Fail => open(step, "it fails", Some(ends_at)),
+                    OnLowTraffic::Wait => open(step, "the Release halts", Some(ends_at)),
                 }
             }
         }
+    }
+
+    /// When a lack of data that began at `since` has lasted too long. One quarter needs four windows
+    /// for the events that the whole cell has in one, so that time is added while events come in.
+    fn patience_ends(
+        &self,
+        cell: usize,
+        metrics: &Metrics,
+        gate: &Gate,
+        reading: &Reading,
+        since: Timestamp,
+    ) -> Timestamp {
+        let is_filling = reading.verdict == Verdict::LowTraffic && !reading.lacks(&reading.about);
+        let quarters = u64::from(self.status.cells[cell].quarters.unwrap_or(4).clamp(1, 4));
+        let windows = if is_filling { 4_u64.div_ceil(quarters) - 1 } else { 0 };
+        (metrics.no_data_timeout + gate.window * windows).after(since)
     }
 
     /// A skip or a warning changes nothing else, so the history is where it shows.

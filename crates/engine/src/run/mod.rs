@@ -8,12 +8,14 @@ mod controls;
 mod deploy;
 mod drain;
 mod empty;
+mod evidence;
 mod failure;
 mod judge;
 mod news;
 mod outcome;
 mod smoke;
 mod soak;
+mod stand_ins;
 mod traffic;
 mod upgrade;
 mod watch;
@@ -48,6 +50,8 @@ pub(crate) struct Run<'a, 'p> {
     frozen: Option<Wait>,
     /// Why a released cell cannot be said to run the commit.
     unconfirmed: Option<Wait>,
+    /// Why the stand-ins cannot yet be said to carry their load.
+    doubt: Option<Wait>,
 }
 
 pub(crate) fn advance(
@@ -86,6 +90,7 @@ pub(crate) fn advance(
         paused: None,
         frozen: None,
         unconfirmed: None,
+        doubt: None,
     };
     run.notice_changes();
     // An abort's deadline holds even against a provider that never answers.
@@ -96,9 +101,7 @@ pub(crate) fn advance(
     if status.completed_at.is_some() {
         return Ok(outcome::conclude(pass, release, environment, plan, status));
     }
-    // The Environment learns of a drain before it happens, in case this Release is lost.
-    let recorded = record(pass, environment, outcome::progress(release, environment, plan, status));
-    Ok(recorded.err().unwrap_or(wait))
+    Ok(wait)
 }
 
 /// Only a hand edit of the status could make this false, and the steps index one list by the other.
@@ -136,13 +139,23 @@ pub(crate) fn cell_in_hand(status: &ReleaseStatus) -> Option<usize> {
     })
 }
 
-/// The hold after each quarter, and the soak of each cell.
+/// The hold after each quarter, and the soak of a cell that has none of its own.
 pub(crate) fn soak_times(
     environment: &EnvironmentSpec,
     release: &ReleaseSpec,
 ) -> (Duration, Duration) {
     let soak = &environment.soak;
     if release.urgent { (soak.urgent.quarter, soak.urgent.cell) } else { (soak.quarter, soak.cell) }
+}
+
+/// The soak of one cell.
+pub(crate) fn soak_of(
+    environment: &EnvironmentSpec,
+    release: &ReleaseSpec,
+    cell: &CellName,
+) -> Duration {
+    let own = environment.cell(cell).and_then(|cell| cell.soak).filter(|_| !release.urgent);
+    own.unwrap_or(soak_times(environment, release).1)
 }
 
 impl<'p> Run<'_, 'p> {
@@ -162,11 +175,21 @@ impl<'p> Run<'_, 'p> {
             Err(outage) if wait.kind == WaitKind::Work => outage,
             _ => wait,
         };
+        let wait = self.record_progress().err().unwrap_or(wait);
         if matches!(wait.kind, WaitKind::Outage | WaitKind::Obstacle) {
             self.move_deadlines(|deadline| Some(outage.before(deadline)));
             self.status.routing.unsettled_since = None;
         }
         Ok(wait)
+    }
+
+    /// The Environment learns of a drain before it happens, in case this Release is lost.
+    fn record_progress(&self) -> Result<(), Wait> {
+        if self.status.completed_at.is_some() {
+            return Ok(());
+        }
+        let progress = outcome::progress(self.release, self.environment, self.plan, self.status);
+        record(self.pass, self.environment, progress).map(drop)
     }
 
     fn step(&mut self) -> Result<(), Stop> {
@@ -178,6 +201,7 @@ impl<'p> Run<'_, 'p> {
             self.restart_timers();
         }
         if self.judge_released_cells()? == judge::Released::OneFailed
+            || self.judge_stand_ins()? == judge::Released::OneFailed
             || self.watch_released_cells()? == judge::Released::OneFailed
         {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use cellwise_api::{Duration, Method, NoteKind, Reason, Step};
 
-use super::{Run, judge::Judgement, soak_times, watch::Deployed};
+use super::{Run, judge::Judgement, soak_of, soak_times, watch::Deployed};
 use crate::{
     wait::{Stop, Wait, list, time},
     world::Health,
@@ -158,6 +158,7 @@ impl Run<'_, '_> {
         if self.is_forward(cell) {
             self.work(cell).arrived_at.get_or_insert(arrived_at);
             self.begin_soak(cell);
+            self.halt_after_overload(cell);
         } else {
             self.finish(cell);
         }
@@ -168,7 +169,7 @@ impl Run<'_, '_> {
         if self.planned(cell).method == Method::Verify {
             Duration::ZERO
         } else {
-            soak_times(self.spec(), &self.release.spec).1
+            soak_of(self.spec(), &self.release.spec, self.name(cell))
         }
     }
 

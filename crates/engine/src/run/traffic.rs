@@ -136,6 +136,7 @@ impl<'p> Run<'_, 'p> {
 
     /// Wants the cell back in all of its original places.
     pub(super) fn want_back(&mut self, cell: usize) {
+        self.relieve_stand_ins();
         let mut away = self.status.routing.away.clone();
         away.retain(|away| away.cell != *self.name(cell));
         self.want(away);

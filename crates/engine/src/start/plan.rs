@@ -10,7 +10,7 @@ use crate::{
     fleet::{Fleet, Member, Turn},
     pass::{Need, Pass, all},
     preflight::Findings,
-    run::soak_times,
+    run::{soak_of, soak_times},
     wait::list,
     world::{PlatformState, query},
 };
@@ -172,16 +172,19 @@ fn expected_duration(
     ttl: Duration,
 ) -> Duration {
     let spec = &environment.spec;
-    let (hold, soak) = soak_times(spec, &release.spec);
+    let hold = soak_times(spec, &release.spec).0;
+    let soak = |cell: &PlannedCell| soak_of(spec, &release.spec, &cell.cluster.name);
     let spread = spec.traffic.propagation + ttl;
     let delay = spec.metrics.as_ref().map(|metrics| metrics.delay).unwrap_or_default();
     let first_verdict =
         longest_window(release, environment).map(|window| window + delay).unwrap_or_default();
     let total = cells.iter().fold(Duration::ZERO, |total, cell| match cell.method {
         Method::Drain | Method::Inherited => {
-            total + spread + (spread + hold.max(first_verdict)) * 4 + soak
+            let watches = cell.method == Method::Drain && release.spec.rollback_of.is_none();
+            let drain = if watches { spread + first_verdict } else { spread };
+            total + drain + (spread + hold.max(first_verdict)) * 4 + soak(cell)
         }
-        Method::InPlace => total + first_verdict + soak,
+        Method::InPlace => total + first_verdict + soak(cell),
         Method::Verify => total + first_verdict,
         Method::Stateful | Method::OutOfService => total,
     });

@@ -180,6 +180,10 @@ impl Demand {
         self.rate(now) * SERVICES[if defect == Some(Defect::Gross) { 0 } else { service }].1
     }
 
+    pub fn speaks_against_the_commit(&self) -> bool {
+        self.experiences.iter().any(|it| it.has_erred)
+    }
+
     fn rate(&self, now: Time) -> f64 {
         let after_peak = (self.conditions.begins_at + now - 14 * 3600) as f64 / DAY as f64;
         self.conditions.peak * (NIGHT + (1.0 - NIGHT) * (0.5 + (after_peak * TAU).cos() / 2.0))

@@ -117,6 +117,7 @@ impl World {
             demand.tick(now, &self.zones[0], &self.cells);
         }
         self.count_soak();
+        self.count_evidence();
         changed
     }
 }

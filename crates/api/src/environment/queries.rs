@@ -1,0 +1,115 @@
+//! Queries that a backend accepts, but that cannot see what they are meant to.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::{EnvironmentSpec, GateKind, Problem};
+use crate::Template;
+
+#[expect(clippy::expect_used, reason = "the patterns are constant, and the tests use each")]
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+static STRING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#""(\\.|[^"\\])*"|'(\\.|[^'\\])*'|`[^`]*`|#[^\n]*"#));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$?\$\(\w+\)"));
+static SELECTOR: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[(\s]*[\w:]*\s*(\{[^{}]*\})?[)\s]*$"));
+static EMPTY_LABEL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"[{,]\s*(\w+)\s*=~?\s*(""|''|``)"#));
+
+impl EnvironmentSpec {
+    /// The gates' queries that are unlikely to measure one cell. They are valid all the same.
+    pub fn blind_queries(&self) -> Vec<Problem> {
+        let queries = self.gates.iter().flat_map(|gate| {
+            let queries = match gate.kind() {
+                Some(GateKind::BurnRate(it)) => {
+                    vec![("burnRate.bad", &it.bad), ("burnRate.total", &it.total)]
+                }
+                Some(GateKind::Threshold(it)) => vec![("threshold.query", &it.query)],
+                None => Vec::new(),
+            };
+            queries.into_iter().map(|(field, it)| (format!("gates[{}].{field}", gate.name), it))
+        });
+        let connections = self.traffic.connections.iter();
+        let connections = connections.map(|it| ("traffic.connections.series".into(), &it.series));
+        let problem = |(field, query)| Some(Problem { field, message: blindness(query)? });
+        queries.chain(connections).filter_map(problem).collect()
+    }
+
+    /// The fault of a count of connections whose age cannot be known. Prometheus gives the result
+    /// of any operation the time of the query, and only a selector that of its sample.
+    pub fn ageless_connections(&self) -> Option<Problem> {
+        let series = &self.traffic.connections.as_ref()?.series.0;
+        let bare = VARIABLE.replace_all(&STRING.replace_all(series, ""), "x").into_owned();
+        (!SELECTOR.is_match(&bare)).then(|| Problem {
+            field: "traffic.connections.series".into(),
+            message: "a computed value always looks fresh, even when its samples have stopped; \
+                      use a plain selector, whose series cellwise adds up"
+                .into(),
+        })
+    }
+}
+
+fn blindness(Template(query): &Template) -> Option<String> {
+    let is_of_a_cell = |name: &str| !name.starts_with("$$") && name != "$(WINDOW)";
+    if query.contains("${") {
+        Some("cellwise does not fill in ${…}; write a variable as $(CELL)".into())
+    } else if let Some(found) = EMPTY_LABEL.captures(query) {
+        Some(format!(
+            "it selects an empty {}, as happens when Flux has replaced a ${{…}}; write a variable as $(CELL)",
+            &found[1]
+        ))
+    } else if VARIABLE.find_iter(query).any(|it| is_of_a_cell(it.as_str())) {
+        None
+    } else {
+        Some("it is the same for every cell, so the others hide one cell's fault; select by $(CELL) or one of the cell's vars".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_query_that_cannot_single_out_a_cell_is_named() {
+        for (query, says) in [
+            ("sum(rate(errors[$(WINDOW)]))", "same for every cell"),
+            (r#"errors{cell="$$(CELL)"}"#, "same for every cell"),
+            (r#"errors{cell="${CELL}"}"#, "does not fill in"),
+            (r#"errors{zone="$(ZONE)", cell=""}"#, "an empty cell"),
+            ("errors{cell =~ ''}", "an empty cell"),
+        ] {
+            assert!(blindness(&Template(query.into())).unwrap().contains(says), "{query}");
+        }
+        for query in [r#"errors{cell="$(CELL)",pod!=""}"#, r#"errors{pod!~"",zone="$(ZONE)"}"#] {
+            assert_eq!(blindness(&Template(query.into())), None, "{query}");
+        }
+    }
+
+    #[test]
+    fn only_a_selector_has_the_age_of_its_samples() {
+        let is_ageless = |series: &str| {
+            let spec = json!({
+                "repository": {"url": "https://git.test/a", "verify": {"secretRef": {"name": "a"}}},
+                "cells": [], "traffic": {"zones": [], "connections": {"series": series}},
+            });
+            let spec: EnvironmentSpec = serde_json::from_value(spec).unwrap();
+            spec.ageless_connections().is_some()
+        };
+        for series in [
+            r#"open{cell="$(CELL)"}"#,
+            r#" ( {__name__="open", path=~"/a{2}|sum(x)"} )"#,
+            "open:$(CELL):count # by the gateway\n",
+        ] {
+            assert!(!is_ageless(series), "{series}");
+        }
+        for series in ["sum(open)", "sum by (a) (open{b='c'})", "a{b='c'} + d{e='f'}", "open > 0"] {
+            assert!(is_ageless(series), "{series}");
+        }
+    }
+}

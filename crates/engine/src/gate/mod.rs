@@ -1,0 +1,135 @@
+//! One evaluation of one gate in one cell.
+
+mod reading;
+
+use cellwise_api::{
+    CellName, Commit, Duration, EnvironmentSpec, Gate, GateKind, Metrics, SeriesSelector, Template,
+    Variables, Vars, Verdict,
+};
+use jiff::Timestamp;
+pub(crate) use reading::{Reading, figure};
+
+use crate::{
+    pass::{Need, Pass},
+    world::{Failure, FailureKind, Series, query},
+};
+
+/// How many times longer each further window is, for a series with too few events.
+const WIDENING: u64 = 4;
+
+static NO_VARS: Vars = Vars::new();
+
+/// A cell's variables. One that has left the Environment keeps only the built-in ones.
+pub(crate) fn variables<'a>(
+    environment: &'a EnvironmentSpec,
+    cell: &'a CellName,
+    commit: &'a Commit,
+) -> Variables<'a> {
+    let vars = environment
+        .clusters()
+        .find(|(cluster, _)| cluster.name == *cell)
+        .map_or(&NO_VARS, |(_, vars)| vars);
+    Variables { cell, commit, window: None, vars }
+}
+
+/// Queries one cell at one time.
+#[derive(Clone, Copy)]
+pub(crate) struct Probe<'a, 'p> {
+    pub pass: &'p Pass<'a>,
+    pub metrics: &'p Metrics,
+    pub variables: Variables<'p>,
+    pub at: Timestamp,
+    /// The series that no gate judges.
+    pub retired: &'p [SeriesSelector],
+}
+
+impl<'a, 'p> Probe<'a, 'p> {
+    /// For the latest window whose samples can all be queried.
+    pub fn latest(
+        pass: &'p Pass<'a>,
+        metrics: &'p Metrics,
+        variables: Variables<'p>,
+        retired: &'p [SeriesSelector],
+    ) -> Self {
+        Self { pass, metrics, variables, at: metrics.delay.before(pass.clock.pass_began), retired }
+    }
+
+    pub fn query(
+        &self,
+        text: &Template,
+        sampled_since: Option<Timestamp>,
+    ) -> Result<Result<&'a [Series], Failure>, Need> {
+        let expression = match text.expand(&self.variables) {
+            Ok(expression) => expression,
+            Err(error) => return Ok(Err(Failure::refused(error.to_string()))),
+        };
+        let (url, secret) = (self.metrics.url.clone(), self.metrics.secret_ref.clone());
+        let reply =
+            self.pass.ask(query::Metric { url, secret, expression, at: self.at, sampled_since })?;
+        Ok(reply.map(Vec::as_slice).map_err(Failure::clone))
+    }
+
+    pub fn read(&self, gate: &Gate) -> Result<Reading, Need> {
+        self.read_over(gate, gate.window)
+    }
+
+    /// Like [`Probe::read`], but a series with too few events is judged over the shortest of ever
+    /// longer windows that has enough, up to `longest`.
+    pub fn read_widening(&self, gate: &Gate, longest: Duration) -> Result<Reading, Need> {
+        let mut reading = self.read(gate)?;
+        // Old events cannot vouch for a series that is known to have none now.
+        let wanting =
+            reading.series.iter().filter(|(_, it)| it.is_low_traffic() && it.events != Some(0.0));
+        let mut wanting: Vec<_> = wanting.map(|(labels, _)| labels.clone()).collect();
+        for window in widening(gate.window, longest).skip(1) {
+            if wanting.is_empty() || reading.verdict == Verdict::Breached {
+                break;
+            }
+            let longer = self.read_over(gate, window)?;
+            if longer.is_unanswered() {
+                return Ok(longer);
+            }
+            let judged = |labels: &String| longer.series.get(labels).filter(|it| it.is_judged());
+            for labels in wanting.extract_if(.., |labels| judged(labels).is_some()) {
+                reading.series.extend(judged(&labels).map(|it| (labels.clone(), *it)));
+            }
+            reading = Reading::worst_of(reading.series);
+        }
+        Ok(reading)
+    }
+
+    pub fn read_over(&self, gate: &Gate, window: Duration) -> Result<Reading, Need> {
+        let probe =
+            Self { variables: Variables { window: Some(window), ..self.variables }, ..*self };
+        let query = |text| {
+            let is_kept = |it: &&Series| !self.retired.iter().any(|gone| gone.selects(&it.labels));
+            Ok(probe.query(text, None)?.map(|all| all.iter().filter(is_kept).collect::<Vec<_>>()))
+        };
+        let reading = match gate.kind() {
+            Some(GateKind::BurnRate(rate)) => {
+                let (bad, total) = (query(&rate.bad), query(&rate.total));
+                let (bad, total) = (bad?, total?);
+                bad.and_then(|bad| Ok(reading::burn_rate(rate, gate.on_low_traffic, &bad, &total?)))
+            }
+            Some(GateKind::Threshold(limit)) => {
+                query(&limit.query)?.map(|series| reading::threshold(limit, &series))
+            }
+            None => Err(Failure::refused("set exactly one of burnRate and threshold")),
+        };
+        Ok(reading.unwrap_or_else(|failure| {
+            let refused = failure.kind == FailureKind::Refused;
+            Reading::of(
+                if refused { Verdict::QueryError } else { Verdict::Unavailable },
+                failure.message,
+            )
+        }))
+    }
+}
+
+/// Ever longer windows from `shortest`, of which the last is `longest` in whole seconds.
+pub(crate) fn widening(shortest: Duration, longest: Duration) -> impl Iterator<Item = Duration> {
+    let longest = Duration::seconds(longest.as_millis() / 1000).min(Duration::MAX);
+    std::iter::successors(Some(shortest), move |last| {
+        (Duration::ZERO < *last && *last < longest).then(|| (*last * WIDENING).min(longest))
+    })
+}

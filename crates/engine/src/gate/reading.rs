@@ -1,0 +1,199 @@
+//! What a gate makes of the series in an answer.
+
+use std::collections::{BTreeMap, HashMap};
+
+use cellwise_api::{BurnRate, OnLowTraffic, Threshold, Verdict};
+
+use crate::world::Series;
+
+/// What a gate found.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Reading {
+    pub verdict: Verdict,
+    /// The worst series' value, and the limit nearest to it.
+    pub figures: Option<(f64, f64)>,
+    /// The worst series' labels, or what went wrong.
+    pub about: String,
+    /// Every series in the answer, by its labels.
+    pub series: BTreeMap<String, Judged>,
+}
+
+/// What a gate found in one series.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Judged {
+    verdict: Verdict,
+    figures: Option<(f64, f64)>,
+    /// How far beyond the limit it is.
+    excess: f64,
+    /// How many events it had. A threshold does not know.
+    pub events: Option<f64>,
+}
+
+impl Judged {
+    fn without_figures(verdict: Verdict) -> Self {
+        Self { verdict, figures: None, excess: 0.0, events: None }
+    }
+
+    /// Whether it had enough data for a verdict.
+    pub fn is_judged(&self) -> bool {
+        self.figures.is_some()
+    }
+
+    /// Whether it had no events at all. A quantile or ratio of none is NaN.
+    pub fn is_silent(&self) -> bool {
+        self.verdict == Verdict::NotANumber || self.events == Some(0.0)
+    }
+
+    pub(super) fn is_low_traffic(&self) -> bool {
+        matches!(self.verdict, Verdict::LowTraffic | Verdict::NotANumber)
+    }
+}
+
+impl Reading {
+    pub fn of(verdict: Verdict, about: impl Into<String>) -> Self {
+        Self { verdict, figures: None, about: about.into(), series: BTreeMap::new() }
+    }
+
+    /// The order of the reply never matters: labels break ties.
+    pub fn worst_of(series: BTreeMap<String, Judged>) -> Self {
+        let worst = series
+            .iter()
+            .min_by(|(_, a), (_, b)| a.verdict.cmp(&b.verdict).then(b.excess.total_cmp(&a.excess)));
+        match worst {
+            Some((about, &Judged { verdict, figures, .. })) => {
+                Self { verdict, figures, about: about.clone(), series }
+            }
+            None => Self::of(Verdict::Empty, ""),
+        }
+    }
+
+    /// Whether `onLowTraffic` applies. A quantile or ratio of no requests is empty or NaN.
+    pub fn is_low_traffic(&self) -> bool {
+        matches!(self.verdict, Verdict::LowTraffic | Verdict::Empty | Verdict::NotANumber)
+    }
+
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self.verdict, Verdict::Unavailable | Verdict::QueryError)
+    }
+
+    /// Whether the series is absent, or had no events.
+    pub fn lacks(&self, labels: &str) -> bool {
+        self.series.get(labels).is_none_or(Judged::is_silent)
+    }
+}
+
+impl std::fmt::Display for Reading {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let about = &self.about;
+        let (value, limit) =
+            self.figures.map(|(value, limit)| (figure(value), figure(limit))).unwrap_or_default();
+        match self.verdict {
+            Verdict::Breached => {
+                write!(f, "is breached: {value} against a limit of {limit} for {about}")
+            }
+            Verdict::Passed => write!(f, "passes: {value} against a limit of {limit} for {about}"),
+            Verdict::Unavailable | Verdict::QueryError => write!(f, "cannot be evaluated: {about}"),
+            Verdict::SeriesGone => {
+                write!(f, "has no data: {about} was judged before the drain and is gone")
+            }
+            Verdict::Infinite => write!(f, "has no data: {about} is infinite"),
+            Verdict::NotANumber => write!(f, "has no data: {about} is NaN"),
+            Verdict::Empty => f.write_str("has no data: no series matches its query"),
+            Verdict::LowTraffic => {
+                write!(f, "has no data: {about} has fewer events than minEvents")
+            }
+            Verdict::Waiting => f.write_str("waits for a whole window"),
+            Verdict::Skipped => f.write_str("is skipped for too little traffic"),
+            Verdict::Waived => f.write_str("is waived"),
+        }
+    }
+}
+
+/// A number with about five significant digits.
+pub(crate) fn figure(value: f64) -> String {
+    let rounded: f64 = format!("{value:.4e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-6..1e9).contains(&rounded.abs()) {
+        rounded.to_string()
+    } else {
+        format!("{rounded:e}")
+    }
+}
+
+fn unusable(value: f64) -> Option<Verdict> {
+    if value.is_nan() {
+        Some(Verdict::NotANumber)
+    } else {
+        value.is_infinite().then_some(Verdict::Infinite)
+    }
+}
+
+fn compare(value: f64, min: Option<f64>, max: Option<f64>) -> Judged {
+    let above = max.map(|max| (value - max, max));
+    let below = min.map(|min| (min - value, min));
+    match (unusable(value), above.into_iter().chain(below).max_by(|a, b| a.0.total_cmp(&b.0))) {
+        (Some(verdict), _) => Judged::without_figures(verdict),
+        (None, Some((excess, limit))) => Judged {
+            verdict: if excess > 0.0 { Verdict::Breached } else { Verdict::Passed },
+            figures: Some((value, limit)),
+            excess,
+            events: None,
+        },
+        (None, None) => Judged::without_figures(Verdict::QueryError),
+    }
+}
+
+pub(super) fn threshold(limit: &Threshold, series: &[&Series]) -> Reading {
+    if limit.min.or(limit.max).is_none() {
+        return Reading::of(Verdict::QueryError, "it has no limit");
+    }
+    let judge = |it: &&Series| (it.labels.clone(), compare(it.value, limit.min, limit.max));
+    Reading::worst_of(worst_of_each(series.iter().map(judge)))
+}
+
+pub(super) fn burn_rate(
+    rate: &BurnRate,
+    policy: OnLowTraffic,
+    bad: &[&Series],
+    total: &[&Series],
+) -> Reading {
+    let bad: HashMap<_, _> = bad.iter().map(|it| (it.labels.as_str(), it.value)).collect();
+    let (budget, needed) = ((100.0 - rate.objective) / 100.0, f64::from(rate.min_events));
+    // Rounded, so that a rate exactly at the limit is not breached by the last bit of a division.
+    let burn = |bad: f64, all: f64| {
+        compare((bad / all / budget * 1e9).round() / 1e9, None, Some(rate.max))
+    };
+    let judge = |total: &&Series| {
+        let (all, bad) = (total.value, bad.get(total.labels.as_str()).copied().unwrap_or(0.0));
+        // No number of good events up to `minEvents` could save it.
+        let is_lost =
+            || policy == OnLowTraffic::Wait && burn(bad, needed).verdict == Verdict::Breached;
+        let judged = match unusable(all).or(unusable(bad)) {
+            Some(verdict) => Judged::without_figures(verdict),
+            None if all >= needed || (all > 0.0 && is_lost()) => burn(bad, all),
+            None => Judged::without_figures(Verdict::LowTraffic),
+        };
+        (total.labels.clone(), Judged { events: Some(all), ..judged })
+    };
+    let reading = Reading::worst_of(worst_of_each(total.iter().map(judge)));
+    match bad.into_keys().filter(|labels| !reading.series.contains_key(*labels)).min() {
+        Some(labels) if reading.verdict != Verdict::Breached => {
+            let fault = format!(
+                "bad has the series {labels} and total does not; group both queries by the same labels"
+            );
+            Reading::of(Verdict::QueryError, fault)
+        }
+        _ => reading,
+    }
+}
+
+/// Series that differ only in their metric's name have the same labels.
+fn worst_of_each(series: impl Iterator<Item = (String, Judged)>) -> BTreeMap<String, Judged> {
+    let mut all = BTreeMap::<String, Judged>::new();
+    for (labels, new) in series {
+        let old = all.entry(labels).or_insert(new);
+        if (new.verdict, -new.excess) < (old.verdict, -old.excess) {
+            *old = new;
+        }
+    }
+    all
+}

@@ -1,0 +1,162 @@
+//! The cells that carry the clients of the cell in hand. What that load does to them is no
+//! evidence against the change.
+
+use cellwise_api::{Gate, Message, NoteKind, Reason, Step, Verdict};
+use jiff::Timestamp;
+
+use super::{
+    Run, cell_in_hand,
+    judge::{Judgement, Released},
+};
+use crate::{
+    gate::{Probe, Reading},
+    pass::{Need, all},
+    wait::{Stop, Wait, WaitKind, time},
+};
+
+/// What a stand-in's breach is due to.
+enum Blame {
+    Load,
+    /// It was breached before it got the load.
+    Revision,
+    Unknown,
+}
+
+impl Run<'_, '_> {
+    /// The cell that this Release has drained in order to change it, and when that began.
+    fn drained_for_change(&self) -> Option<(usize, Timestamp)> {
+        let cell = cell_in_hand(self.status).filter(|_| !self.is_ending())?;
+        Some((cell, self.status.cells[cell].work.drain_began_at?))
+    }
+
+    /// The cells that carry, or have carried, that cell's quarters.
+    pub(super) fn stand_ins(&self) -> Vec<usize> {
+        let away = self.drained_for_change().and_then(|(cell, _)| self.away(cell));
+        let serves = |cell: &usize| {
+            self.status.cells[*cell].step != Step::OutOfService
+                && away.is_some_and(|it| it.stand_ins.contains(self.name(*cell)))
+        };
+        (0..self.plan.cells.len()).filter(serves).collect()
+    }
+
+    /// Judges the stand-ins. A breach under the load undoes a drain that has changed nothing yet,
+    /// and is otherwise kept for when the cell has taken its clients back.
+    pub(super) fn judge_stand_ins(&mut self) -> Result<Released, Stop> {
+        self.doubt = None;
+        let Some((drained, began)) = self.drained_for_change() else {
+            return Ok(Released::NoneFailed);
+        };
+        let judged = self.stand_ins().into_iter().map(|cell| Ok((cell, self.judge(cell)?)));
+        for (cell, judgement) in all(judged)? {
+            let is_released = self.status.cells[cell].step == Step::Done;
+            match (judgement, self.blame(cell, began)?) {
+                (Judgement::Failed(Reason::GateBreached, what), Some(Blame::Load)) => {
+                    let what =
+                        format!("on stand-in {}, {what}, and it was not before", self.name(cell));
+                    if self.note_overload(drained, &what) {
+                        break;
+                    }
+                }
+                (Judgement::Failed(..), Some(Blame::Unknown)) => {
+                    let message = format!(
+                        "stand-in {} breaches a gate, and its metrics from before the drain cannot be read",
+                        self.name(cell)
+                    );
+                    self.doubt =
+                        Some(Wait::new(WaitKind::Outage, Reason::MetricsUnavailable, message));
+                }
+                (Judgement::Failed(reason, what), _) if is_released => {
+                    self.fail(cell, reason, &what)?;
+                    return Ok(Released::OneFailed);
+                }
+                (Judgement::Open(wait), Some(Blame::Load | Blame::Unknown)) => {
+                    self.doubt = Some(wait);
+                }
+                (Judgement::Open(wait), _) if wait.reason == Reason::MetricsUnavailable => {
+                    self.doubt = Some(wait);
+                }
+                _ => {}
+            }
+        }
+        Ok(Released::NoneFailed)
+    }
+
+    /// Nothing, unless an enforced gate is breached in the cell.
+    fn blame(&self, cell: usize, began: Timestamp) -> Result<Option<Blame>, Need> {
+        let Some(metrics) = &self.spec().metrics else { return Ok(None) };
+        let results = &self.status.cells[cell].gates;
+        let is_breached = |gate: &&Gate| {
+            results.iter().any(|it| it.name == gate.name && it.verdict == Verdict::Breached)
+        };
+        let before = Probe { at: metrics.delay.before(began), ..self.probe_of(cell, metrics) };
+        let readings = all(self.enforced_gates().filter(is_breached).map(|it| before.read(it)))?;
+        Ok(if readings.is_empty() {
+            None
+        } else if readings.iter().all(|it| it.verdict == Verdict::Breached) {
+            Some(Blame::Revision)
+        } else if readings.iter().any(Reading::is_unanswered) {
+            Some(Blame::Unknown)
+        } else {
+            Some(Blame::Load)
+        })
+    }
+
+    /// Says whether the drain has been undone.
+    fn note_overload(&mut self, drained: usize, what: &str) -> bool {
+        let name = self.name(drained);
+        let undo = self.status.cells[drained].step == Step::Draining && self.can_undo(drained);
+        if undo {
+            self.undo_drain(drained, Reason::StandInBreached, what);
+            let what = format!("the drain of {name} was undone: {what}");
+            self.halt_for_a_person(Reason::StandInBreached, &what);
+        } else if self.work(drained).overload.is_none() {
+            self.work(drained).overload = Some(Message::new(what));
+            let plan =
+                format!("{what}; {name} takes its quarters back, and then the Release halts");
+            self.note(NoteKind::Warning, Reason::StandInBreached, drained, plan);
+        }
+        undo
+    }
+
+    /// Halts for an overload that has ended, since the next drain would bring it back.
+    pub(super) fn halt_after_overload(&mut self, cell: usize) {
+        if let Some(what) = self.work(cell).overload.take() {
+            let what =
+                format!("{} has its clients back, but while it was away, {what}", self.name(cell));
+            self.halt_for_a_person(Reason::StandInBreached, &what);
+        }
+    }
+
+    /// Their windows will show the load for a while after it has gone, so their gates start over.
+    pub(super) fn relieve_stand_ins(&mut self) {
+        let relieved_at = self.spread().after(self.pass.now());
+        for cell in self.stand_ins() {
+            let cell = self.cell(cell);
+            if cell.gates.iter().any(|gate| gate.breached_since.is_some()) {
+                (cell.live_since, cell.gates) = (Some(relieved_at), Vec::new());
+            }
+        }
+    }
+
+    /// Waits until the stand-ins have been seen to carry the load for a whole window. `gone_at` is
+    /// when they had all of it.
+    pub(super) fn stand_ins_hold(&self, cell: usize, gone_at: Timestamp) -> Result<(), Stop> {
+        if !self.can_undo(cell) || self.release.spec.rollback_of.is_some() {
+            return Ok(());
+        }
+        let window = self.enforced_gates().map(|gate| gate.window).max();
+        let Some((window, metrics)) = window.zip(self.spec().metrics.as_ref()) else {
+            return Ok(());
+        };
+        let judged_at = (window + metrics.delay).after(gone_at);
+        if !self.pass.reached(judged_at) {
+            let message = format!(
+                "{}: watching its stand-ins under the load until {}",
+                self.name(cell),
+                time(judged_at)
+            );
+            return Wait::work(Reason::Draining, message).until(judged_at).stop();
+        }
+        self.doubt.clone().map_or(Ok(()), Wait::stop)
+    }
+}
