@@ -20,6 +20,7 @@ mod install;
 mod monitoring;
 mod outages;
 mod page;
+mod power_dns;
 mod preflight;
 mod providers;
 mod real_flux;

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::fleet::{Fleet, PATIENCE};
 
-struct Lease(Result<(), Failure>);
+pub struct Lease(pub Result<(), Failure>);
 
 impl Fence for Lease {
     fn check(&self) -> Result<(), Failure> {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use cellwise_api::{
-    Component, Duration, Environment, Release, ReleaseSpec, SafeguardMode, Version,
+    Component, Duration, Environment, Release, ReleaseSpec, SafeguardMode, SeriesSelector, Version,
 };
 use kube::{
     ResourceExt,
@@ -63,6 +63,9 @@ pub(crate) struct Manner {
     /// Let failed safeguard checks only warn
     #[arg(long)]
     no_safeguards: bool,
+    /// Let no gate judge the series with these labels, such as app=legacy. Can be repeated
+    #[arg(long, value_name = "LABELS")]
+    retires: Vec<SeriesSelector>,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -91,6 +94,7 @@ fn manifest(
         ("urgent", manner.urgent.then_some(json!(true))),
         ("inPlace", manner.in_place.then_some(json!(true))),
         ("safeguardMode", manner.no_safeguards.then(|| json!(SafeguardMode::None))),
+        ("retires", (!manner.retires.is_empty()).then(|| json!(manner.retires))),
     ];
     for (field, value) in options.into_iter().filter_map(|(field, value)| Some((field, value?))) {
         spec[field] = value;

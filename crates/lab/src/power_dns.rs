@@ -14,6 +14,8 @@ use crate::process::run;
 use crate::wait::{PATIENCE, wait_for};
 
 const PROGRAM: &str = "/usr/sbin/pdns_server";
+/// The variable that names another version of the program.
+const OTHER_PROGRAM: &str = "CELLWISE_LAB_PDNS";
 const SCHEMA: &str = "/usr/share/pdns-backend-sqlite3/schema/schema.sqlite3.sql";
 const ZONE: &str = "example.test";
 /// Only name servers use this address, so a port that is reserved for TCP is free for UDP too.
@@ -41,6 +43,7 @@ impl PowerDns {
             "launch=gsqlite3\ngsqlite3-database=zones.db\nsocket-dir=.\n\
              local-address={}\napi=yes\napi-key={}\nwebserver=yes\nwebserver-address=127.0.0.1\nwebserver-port={}\n\
              enable-lua-records=yes\nedns-subnet-processing=yes\nlua-health-checks-interval=1\n\
+             ignore-unknown-settings=enable-lua-record-updates\nenable-lua-record-updates=yes\n\
              security-poll-suffix=\ndisable-syslog=yes\n",
             server.dns(),
             server.key,
@@ -50,7 +53,7 @@ impl PowerDns {
         let mut sqlite = site.launcher.command("sqlite3");
         sqlite.arg(folder.join("zones.db"));
         run(sqlite, &schema).await?;
-        let mut command = site.launcher.command(PROGRAM);
+        let mut command = site.launcher.command(std::env::var_os(OTHER_PROGRAM).unwrap_or(PROGRAM.into()));
         command.current_dir(&folder).arg("--config-dir=.");
         let daemon = site.launcher.spawn(command, &folder.join("pdns.log"))?;
 

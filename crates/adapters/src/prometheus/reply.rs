@@ -15,6 +15,9 @@ struct Envelope {
     status: String,
     error: Option<String>,
     warnings: Option<Vec<String>>,
+    /// VictoriaMetrics sets this, and no warning, when a storage node did not answer.
+    #[serde(rename = "isPartial")]
+    is_partial: Option<bool>,
     data: Option<Value>,
 }
 
@@ -36,6 +39,9 @@ pub(super) fn read(status: u16, body: &[u8], redactor: &Redactor) -> Result<Vec<
             &redactor.quote(envelope.error.as_deref().unwrap_or("no reason given")),
         ));
     }
+    if envelope.is_partial == Some(true) {
+ return Err(Failure::unavailable("answered with a partial result: data may be missing"));
+}
     // Prometheus before version 3 lists its mere remarks among the warnings.
     let warnings = envelope.warnings.iter().flatten().filter(|it| !it.starts_with("PromQL info"));
     if let Some(warning) = warnings.min() {

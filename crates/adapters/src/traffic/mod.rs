@@ -39,7 +39,7 @@ impl Traffic {
     ) -> Result<ObservedRouting, Failure> {
         match provider(zone)? {
             Provider::Azure(zone) => self.azure.routing(scope, zone, cells, *urgency).await,
-            Provider::PowerDns(zone) => self.power_dns.routing(scope, zone, cells).await,
+            Provider::PowerDns(zone) => self.power_dns.routing(scope, zone, cells, *urgency).await,
             Provider::Webhook(zone) => self.webhooks.routing(scope, zone, cells).await,
         }
     }

@@ -8,13 +8,14 @@ use reqwest::{
     Client, RequestBuilder, Response,
     header::{HeaderMap, HeaderName},
 };
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
 use crate::{
     Fence, Scope,
     cache::Cache,
     http::{self, Clients, MIB, Trouble},
+    redact::Redactor,
     secrets::{Secret, Secrets},
 };
 
@@ -23,7 +24,7 @@ const IDLE: Duration = Duration::from_hours(1);
 const REPLY_LIMIT: usize = 16 * MIB;
 
 /// The header with which a Secret signs in, if it has one.
-pub(super) type SignIn = fn(&Secret) -> Result<Option<(HeaderName, String)>, Failure>;
+pub(super) type SignIn = fn(&Secret, &mut Redactor) -> Result<Option<(HeaderName, String)>, Failure>;
 
 /// The clients of one kind of provider.
 pub(super) struct Services {
@@ -38,6 +39,13 @@ pub(super) struct Service {
     pub(super) url: Url,
     /// Where its credentials come from, for messages.
     source: String,
+    redactor: Redactor,
+}
+
+/// How PowerDNS says why it refuses a request.
+#[derive(Deserialize)]
+struct Refusal {
+    error: String,
 }
 
 impl Services {
@@ -56,14 +64,15 @@ impl Services {
             let url = Url::parse(url.as_str()).map_err(|_| {
                 Failure::refused(format!("{url} is not a valid address; correct the zone's url"))
             })?;
-            let header = (self.sign_in)(&secret)?;
+            let mut redactor = Redactor::default();
+let header = (self.sign_in)(&secret, &mut redactor)?;
             let headers: HeaderMap = header
                 .and_then(|(name, value)| Some((name, http::sensitive(&value)?)))
                 .into_iter()
                 .collect();
             let builder = self.clients.builder(&url).tls_certs_merge(http::private_ca(&secret)?);
             let client = http::build(builder.default_headers(headers))?;
-            Ok(Service { client, url, source: secret.to_string() })
+            Ok(Service { client, url, source: secret.to_string(), redactor })
         };
         let key = (scope.namespace.clone(), url.clone(), named.cloned());
         self.open.get(key, secret.version(), open).await
@@ -79,7 +88,7 @@ impl Service {
     ) -> Result<(HeaderMap, T), Failure> {
         let response = request.send().await.map_err(|error| Trouble::from(error).reading(what))?;
         if response.status() != 200 {
-            return Err(self.failure(what, &response));
+            return Err(self.failure(what, response).await);
         }
         let headers = response.headers().clone();
         let body = http::body(response, REPLY_LIMIT).await.map_err(|it| it.reading(what))?;
@@ -108,21 +117,27 @@ impl Service {
             status @ (201..300 | 408 | 500..) => {
                 Err(Failure::unanswered(format!("{what} answered {status} to a write")))
             }
-            _ => Err(self.failure(what, &response)),
+            _ => Err(self.failure(what, response).await),
         }
     }
 
-    fn failure(&self, what: &str, response: &Response) -> Failure {
+    async fn failure(&self, what: &str, response: Response) -> Failure {
         let status = response.status().as_u16();
         let remedy = match status {
             429 => {
                 let message = format!("{what} is throttling requests");
-                return Failure::throttled(http::retry_after(response), message);
+                return Failure::throttled(http::retry_after(&response), message);
             }
             401 | 403 => format!("put valid credentials in {}", self.source),
             300..400 => "use its final address, since redirects are not followed".into(),
             404 => "check that it exists, and the zone's url".into(),
-            400 | 405 | 422 => "the server's log says why".into(),
+            400 | 405 | 422 => {
+                let body = http::body(response, MIB).await.unwrap_or_default();
+                match serde_json::from_slice(&body) {
+                    Ok(Refusal { error }) => format!("it says: {}", self.redactor.quote(&error)),
+                    Err(_) => "the server's log says why".into(),
+                }
+            }
             _ => return Failure::unavailable(format!("{what} answered {status}")),
         };
         Failure::refused(format!("{what} answered {status}; {remedy}"))

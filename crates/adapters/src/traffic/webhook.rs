@@ -13,7 +13,7 @@ use super::{
     Table,
     service::{Service, Services},
 };
-use crate::{Fence, Scope, http::Clients, redact::Redactor, secrets::Secrets};
+use crate::{Fence, Scope, http::Clients, secrets::Secrets};
 
 type Groups<T> = BTreeMap<Group, BTreeMap<CellName, T>>;
 
@@ -53,8 +53,8 @@ pub(super) struct Webhooks(Services);
 
 impl Webhooks {
     pub(super) fn new(secrets: Secrets, clients: Clients) -> Self {
-        Self(Services::new(secrets, clients, |secret| {
-            let value = secret.authorization(&mut Redactor::default())?;
+        Self(Services::new(secrets, clients, |secret, redactor| {
+            let value = secret.authorization(redactor)?;
             Ok(value.map(|value| (header::AUTHORIZATION, value)))
         }))
     }

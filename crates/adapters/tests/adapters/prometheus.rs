@@ -100,6 +100,11 @@ async fn a_result_that_no_gate_can_judge_is_refused_with_the_remedy() {
 #[tokio::test]
 async fn a_partial_or_garbled_answer_is_no_answer() {
     let mut partial = success("vector", &json!([{"metric": {}, "value": [1, "0"]}]));
+    partial["isPartial"] = false.into();
+    assert_eq!(ask(200, &partial).await.unwrap().len(), 1);
+    let mut flagged = partial.clone();
+    flagged["isPartial"] = true.into();
+    assert_fails(ask(200, flagged).await, Unavailable, &["partial result"]);
     partial["warnings"] = json!(["store 10.0.0.7 is down"]);
     assert_fails(ask(200, partial).await, Unavailable, &["warning"]);
     assert_fails(ask(200, "<html>").await, Unavailable, &["not a query result"]);

@@ -52,6 +52,8 @@ async fn read(
 async fn an_answer_that_breaks_the_protocol_is_refused_with_the_remedy() {
     read(|| tagged(&document())).await.unwrap();
     assert_fails(read(|| reply(200, &document())).await, Refused, &["ETag"]);
+    let refusal = json!({"error": format!("{PLANTED} may not read")});
+    assert_fails(read(move || reply(422, &refusal)).await, Refused, &["it says: *** may not read"]);
     assert_fails(read(|| reply(401, PLANTED)).await, Refused, &["Secret shop/hook"]);
     assert_fails(
         read(|| with_header(reply(307, ""), "location", "/elsewhere")).await,

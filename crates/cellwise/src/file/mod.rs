@@ -28,6 +28,8 @@ pub(crate) struct Judged {
     pub title: String,
     /// Each faulty field, with the remedy.
     pub faults: Vec<String>,
+    /// Each field that is valid, but unlikely to do what was meant.
+    pub warnings: Vec<String>,
     /// The object, if it is an Environment without a fault.
     pub environment: Option<Environment>,
 }
@@ -106,13 +108,15 @@ fn judge(object: &Value) -> Judged {
         )),
         None => faults.push("kind: use Environment, Release or Approval".into()),
     }
-    let mut environment = None;
+    let (mut environment, mut warnings) = (None, Vec::new());
     if faults.is_empty() && kind == "Environment" {
         match serde_json::from_value::<Environment>(schema::without_nulls(object)) {
             Ok(parsed) => {
                 faults.extend(
                     parsed.spec.problems(jiff::Timestamp::now()).iter().map(ToString::to_string),
                 );
+                faults.extend(parsed.spec.ageless_connections().map(|it| it.to_string()));
+                warnings = parsed.spec.blind_queries();
                 environment = faults.is_empty().then_some(parsed);
             }
             Err(error) => faults.push(error.to_string()),
@@ -121,6 +125,7 @@ fn judge(object: &Value) -> Judged {
     Judged {
         title: plain(format!("{kind} {name}").trim_end()),
         faults: faults.iter().map(plain).collect(),
+        warnings: warnings.iter().map(plain).collect(),
         environment,
     }
 }
@@ -195,11 +200,20 @@ spec:
                 "\"https://a/')os.exit()--\"",
                 "probeURL: use http(s)://host/path",
             ),
+            ("  traffic:", "  metrics: {url: 'http://a'}\n  traffic:\n    connections: {series: 'sum(a)'}", "connections.series: a computed value"),
             ("name: prod", "name: Prod", "metadata.name"),
         ] {
             let found = faults(&VALID.replacen(old, new, 1));
             assert!(found.contains(expected), "{expected:?} is not in {found:?}");
         }
+    }
+
+    #[test]
+    fn a_gate_that_cannot_see_its_cell_is_valid_with_a_warning() {
+        let gates = "  metrics: {url: 'http://a'}\n  gates: [{name: a, threshold: {query: up, min: 1}}]";
+        let judged = judge_all(VALID.replace("  gates:", gates).as_bytes()).unwrap().remove(0);
+        assert!(judged.environment.is_some(), "{:?}", judged.faults);
+        assert!(judged.warnings[0].contains("gates[a].threshold.query: it is the same"));
     }
 
     #[test]

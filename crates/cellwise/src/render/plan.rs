@@ -139,5 +139,7 @@ fn relaxations(spec: &ReleaseSpec) -> Vec<String> {
         .waived_gates
         .iter()
         .map(|waiver| format!("gate {} is waived: {}", waiver.name, waiver.reason));
-    switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).chain(waivers).collect()
+    let retired = spec.retires.iter().map(|series| format!("no gate judges {series}"));
+    let switches = switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into());
+    switches.chain(waivers).chain(retired).collect()
 }

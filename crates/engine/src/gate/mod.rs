@@ -77,10 +77,8 @@ impl<'a, 'p> Probe<'a, 'p> {
     /// longer windows that has enough, up to `longest`.
     pub fn read_widening(&self, gate: &Gate, longest: Duration) -> Result<Reading, Need> {
         let mut reading = self.read(gate)?;
-        // Old events cannot vouch for a series that is known to have none now.
-        let wanting =
-            reading.series.iter().filter(|(_, it)| it.is_low_traffic() && it.events != Some(0.0));
-        let mut wanting: Vec<_> = wanting.map(|(labels, _)| labels.clone()).collect();
+        let wanting = reading.series.iter().filter(|(_, it)| it.is_low_traffic());
+        let mut wanting: Vec<_> = wanting.map(|(labels, it)| (labels.clone(), it.events)).collect();
         for window in widening(gate.window, longest).skip(1) {
             if wanting.is_empty() || reading.verdict == Verdict::Breached {
                 break;
@@ -90,8 +88,10 @@ impl<'a, 'p> Probe<'a, 'p> {
                 return Ok(longer);
             }
             let judged = |labels: &String| longer.series.get(labels).filter(|it| it.is_judged());
-            for labels in wanting.extract_if(.., |labels| judged(labels).is_some()) {
-                reading.series.extend(judged(&labels).map(|it| (labels.clone(), *it)));
+            for (labels, events) in wanting.extract_if(.., |(labels, _)| judged(labels).is_some()) {
+                // Old events cannot vouch for a series that is known to have none now.
+                let found = judged(&labels).filter(|it| it.is_breached() || events != Some(0.0));
+                reading.series.extend(found.map(|it| (labels, *it)));
             }
             reading = Reading::worst_of(reading.series);
         }

@@ -44,6 +44,10 @@ impl Judged {
         self.verdict == Verdict::NotANumber || self.events == Some(0.0)
     }
 
+    pub(super) fn is_breached(&self) -> bool {
+        self.verdict == Verdict::Breached
+    }
+
     pub(super) fn is_low_traffic(&self) -> bool {
         matches!(self.verdict, Verdict::LowTraffic | Verdict::NotANumber)
     }

@@ -12,6 +12,8 @@ use crate::{
 /// What is known of one gate in one cell.
 pub(super) enum Evidence {
     Reading(Reading),
+    /// A breach whose `for` ran out at this time, but which only its first events keep up.
+    OldBreach(Reading, Timestamp),
     /// This series has had no events for this long, though it had before and has in the other cells.
     Silence(String, Duration),
 }
@@ -45,7 +47,9 @@ impl<'a> Run<'a, '_> {
         let probe = self.probe_of(cell, metrics);
         let arrived = status.work.arrived_at.map(|at| Duration::between(at, probe.at));
         let mut reading = probe.read_widening(gate, arrived.unwrap_or_default())?;
-        if reading.verdict == Verdict::Breached || reading.is_unanswered() {
+        if reading.verdict == Verdict::Breached {
+            return self.confirm(cell, probe, gate, reading);
+        } else if reading.is_unanswered() {
             return Ok(Evidence::Reading(reading));
         }
         if status.step.is_active() && !status.work.arrived_at.is_some_and(covers) {
@@ -60,6 +64,29 @@ impl<'a> Run<'a, '_> {
             return self.look_for_missing(cell, probe, gate, began, reading);
         }
         Ok(Evidence::Reading(reading))
+    }
+
+    /// One burst stays in a long window for longer than `for`, so a breach has lasted only if it
+    /// also shows in the events from the end of that time.
+    fn confirm(
+        &self,
+        cell: usize,
+        probe: Probe<'_, '_>,
+        gate: &Gate,
+        breach: Reading,
+    ) -> Result<Evidence, Need> {
+        let last = self.status.cells[cell].gates.iter().find(|last| last.name == gate.name);
+        let due = last.and_then(|it| it.breached_since).map(|since| gate.breach_for.after(since));
+        let Some(due) = due.filter(|due| self.pass.reached(*due)) else {
+            return Ok(Evidence::Reading(breach));
+        };
+        let overdue = Duration::between(due, self.pass.clock.pass_began);
+        let recent = probe.read_widening(gate, gate.window + overdue)?;
+        Ok(if recent.verdict == Verdict::Breached || recent.is_unanswered() {
+            Evidence::Reading(recent)
+        } else {
+            Evidence::OldBreach(breach, due)
+        })
     }
 
     /// The start of the cell's drain, if its series should be the same now as they were then.

@@ -116,21 +116,23 @@ impl<'p> Run<'_, 'p> {
         let found = all(spec.gates.iter().map(|gate| self.evidence(cell, metrics, gate)))?;
         let (mut results, mut judgements) = (Vec::new(), Vec::new());
         for (gate, evidence) in spec.gates.iter().zip(found) {
-            let (reading, silence) = match evidence {
+            let (reading, settled) = match evidence {
                 Evidence::Reading(reading) => (reading, None),
+                Evidence::OldBreach(reading, due) => {
+                    (reading, Some(self.await_new_events(cell, metrics, gate, due)))
+                }
                 Evidence::Silence(labels, length) => {
                     let what = format!(
                         "gate {} has no data: {labels} has been silent for {length}, though it was not before the drain and is not in the other cells",
                         gate.name
                     );
-                    (Reading::of(Verdict::SeriesGone, labels), Some(what))
+                    let failure = Judgement::Failed(Reason::GateNoData, what);
+(Reading::of(Verdict::SeriesGone, labels), Some(failure))
                 }
             };
             let mut result = self.result(cell, gate, &reading);
-            let judgement = match silence {
-                Some(what) => Judgement::Failed(Reason::GateNoData, what),
-                None => self.weigh(cell, metrics, gate, &reading, &mut result),
-            };
+            let judgement =
+                settled.unwrap_or_else(|| self.weigh(cell, metrics, gate, &reading, &mut result));
             self.note_lapse(cell, gate, &reading, &result);
             judgements.push(match judgement {
                 Judgement::Open(_) | Judgement::Failed(..) if gate.mode == GateMode::Warn => {
@@ -159,13 +161,15 @@ impl<'p> Run<'_, 'p> {
         // Only a good sample clears a timer, so errors and short breaches cannot take turns for ever.
         let last = last.filter(|_| !within_limit && reading.verdict != Verdict::Waived);
         let answered = !reading.is_unanswered();
+        // Quiet hours between two short breaches must not make them one long one.
+        let is_calm = gate.on_low_traffic == OnLowTraffic::Wait && reading.verdict == Verdict::LowTraffic;
         GateStatus {
             name: gate.name.clone(),
             verdict: reading.verdict,
             value: reading.figures.map(|(value, _)| figure(value)),
             limit: reading.figures.map(|(_, limit)| figure(limit)),
             series: Message::within(SERIES_BYTES, if answered { &reading.about } else { "" }),
-            breached_since: last.and_then(|last| last.breached_since),
+            breached_since: last.and_then(|last| last.breached_since).filter(|_| !is_calm),
             // A backend that comes back empty gets the whole timeout to fill up again.
             no_data_since: last.and_then(|last| last.no_data_since).filter(|_| answered),
             unavailable_since: last.and_then(|last| last.unavailable_since),
@@ -182,7 +186,7 @@ impl<'p> Run<'_, 'p> {
     ) -> Judgement {
         let (status, now) = (&self.status.cells[cell], self.pass.clock.pass_began);
         let (name, what) = (&status.name, format!("gate {} {reading}", gate.name));
-        let step = if status.step == Step::Returning { Reason::Returning } else { Reason::Soaking };
+        let step = self.progress(cell);
         let open = |reason, then: &str, at: Option<Timestamp>| {
             let when = at.map(|at| format!(" at {}", time(at))).unwrap_or_default();
             Judgement::Open(Wait {
@@ -290,6 +294,31 @@ impl<'p> Run<'_, 'p> {
                 }
             }
         }
+    }
+
+    fn await_new_events(
+        &self,
+        cell: usize,
+        metrics: &Metrics,
+        gate: &Gate,
+        since: Timestamp,
+    ) -> Judgement {
+        let what = format!(
+            "{}: gate {} was breached, and has had too few events since to say whether that has lasted",
+            self.name(cell),
+            gate.name
+        );
+        let halts_at = metrics.no_data_timeout.after(since);
+        Judgement::Open(if self.pass.reached(halts_at) {
+            let remedy = "the Release goes on by itself once there is data; or waive the gate, or abort";
+            Wait::halted(Reason::GateNoData, format!("{what}; {remedy}"))
+        } else {
+            Wait::work(self.progress(cell), format!("{what}; the Release halts at {}", time(halts_at))).until(halts_at)
+        })
+    }
+
+    fn progress(&self, cell: usize) -> Reason {
+        if self.status.cells[cell].step == Step::Returning { Reason::Returning } else { Reason::Soaking }
     }
 
     /// When a lack of data that began at `since` has lasted too long. One quarter needs four windows

@@ -1,16 +1,17 @@
 //! PowerDNS: one LUA record holds the whole routing, so every move is one transaction.
 
-mod health;
+mod name_server;
 mod record;
 
 use std::sync::Arc;
 
 use cellwise_api::{CellName, Duration, PowerDns};
-use cellwise_engine::world::{EndpointChange, Failure, Health, ObservedEndpoint, ObservedRouting};
+use cellwise_engine::world::{EndpointChange, Failure, Health, ObservedEndpoint, ObservedRouting, Urgency};
 use reqwest::header::HeaderName;
 use serde::Deserialize;
 use url::Url;
 
+use self::name_server::NameServer;
 pub use self::record::power_dns_records;
 use super::{
     Table,
@@ -46,8 +47,9 @@ pub(super) struct PowerDnsServers(Services);
 
 impl PowerDnsServers {
     pub(super) fn new(secrets: Secrets, clients: Clients) -> Self {
-        Self(Services::new(secrets, clients, |secret| {
+        Self(Services::new(secrets, clients, |secret, redactor| {
             let key = secret.required_line("apiKey")?;
+            redactor.add(key);
             Ok(Some((HeaderName::from_static("x-api-key"), key.to_owned())))
         }))
     }
@@ -57,11 +59,17 @@ impl PowerDnsServers {
         scope: &Scope,
         zone: &PowerDns,
         cells: &[CellName],
+        urgency: Urgency,
     ) -> Result<ObservedRouting, Failure> {
         let service = self.service(scope, zone).await?;
         let (table, ttl) = read(&service, zone).await?;
         table.check(&title(zone), cells)?;
-        let health = health::read(zone, &service.url, self.0.clients.timeout).await?;
+        let name_server = NameServer::of(zone, &service.url, self.0.clients.timeout);
+        let health = name_server.health().await?;
+        // This guards the start of a drain, and must not hold up the write that ends one.
+        if urgency == Urgency::Routine {
+            name_server.resolves().await?;
+        }
         let health_of = |cell: &CellName| {
             zone.cells.iter().zip(&health).find(|(it, _)| it.name == *cell).map(|(_, it)| *it)
         };

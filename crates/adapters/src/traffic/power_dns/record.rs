@@ -16,7 +16,16 @@ const CALL: &str = "return pick({";
 
 /// Answers with the enabled cell of the lowest priority that is up. Until any is known to be up,
 /// as after a restart, every candidate comes back in order, and so the first is still the home.
+///
+/// PowerDNS 5 limits the instructions of one answer. Plain numbers are sorted outside Lua, so that
+/// no order of priorities, and so no drain, needs more instructions than the starting one.
 const PICK: &str = "local function pick(w) local l={} \
+    for i=1,#w do w[i]=w[i]*64+i end table.sort(w) \
+    for i=1,#w do if w[i]>64 then l[#l+1]={cells[w[i]%64]} end end \
+    return ifurlup(url,l,{backupSelector='all'})[1] end";
+
+/// The same function in records that older releases installed. The next write replaces it.
+const OLD_PICK: &str = "local function pick(w) local l={} \
     for i,p in ipairs(w) do if p>0 then l[#l+1]={p,cells[i]} end end \
     table.sort(l,function(a,b) return a[1]<b[1] end) \
     for i,e in ipairs(l) do l[i]={e[2]} end \
@@ -54,7 +63,7 @@ fn rrset(name: &str, ttl: Duration, content: &str) -> Value {
 
 /// The table in a record, if the record is exactly what that table would be written as.
 pub(super) fn parse(zone: &PowerDns, content: &str) -> Option<Table> {
-    let text = words(content).collect::<Vec<_>>().join(" ");
+    let text = words(content).collect::<Vec<_>>().join(" ").replacen(OLD_PICK, PICK, 1);
     let list = |call: &str| {
         let priorities = call.split_once("})")?.0.split(',').map(|number| {
             let number: i16 = number.parse().ok()?;
@@ -65,10 +74,10 @@ pub(super) fn parse(zone: &PowerDns, content: &str) -> Option<Table> {
     };
     let lists = groups(zone).zip(text.split(CALL).skip(1));
     let table = lists.map(|((group, _), call)| Some((group, list(call)?))).collect::<Option<_>>();
-    table.map(Table).filter(|table| words(&render(zone, table)).eq(words(content)))
+    table.map(Table).filter(|table| words(&render(zone, table)).eq(words(&text)))
 }
 
-/// PowerDNS joins a record's strings with spaces, so where they are split means nothing.
+/// A record's strings are split between words, so where they are split means nothing.
 fn words(content: &str) -> impl Iterator<Item = &str> {
     content.split(['"', ' ']).filter(|word| !word.is_empty())
 }
@@ -108,12 +117,13 @@ fn render(zone: &PowerDns, table: &Table) -> String {
     content(zone.record_type(), &code)
 }
 
-/// Lua as a record's content. It is split between words, since the parts are joined with spaces.
+/// Lua as a record's content. PowerDNS 4 joins its strings with a space and PowerDNS 5 with nothing,
+/// so each is split between words and ends in a space.
 fn content(answer_type: &str, code: &str) -> String {
     let mut chunks: Vec<String> = Vec::new();
-    for word in code.split(' ') {
-        match chunks.last_mut().filter(|chunk| chunk.len() + word.len() < CHUNK) {
-            Some(chunk) => chunk.extend([" ", word]),
+    for word in code.split_inclusive(' ') {
+        match chunks.last_mut().filter(|chunk| chunk.len() + word.len() <= CHUNK) {
+            Some(chunk) => chunk.push_str(word),
             None => chunks.push(word.into()),
         }
     }
@@ -147,6 +157,8 @@ mod tests {
         let content = render(&zone, &table);
         assert_eq!(parse(&zone, &content), Some(table));
         assert!(content.split('"').all(|chunk| chunk.len() <= CHUNK));
+        let strings: Vec<_> = content.split('"').skip(1).step_by(2).collect();
+        assert!(words(&strings.concat()).eq(words(&strings.join(" "))));
     }
 
     #[test]
@@ -157,7 +169,7 @@ mod tests {
         assert!(!disabled.0[&"az1-q1".parse().unwrap()][&zone.cells[0].name].enabled);
         for (old, new) in [
             ("10.1.0.0", "10.9.0.0"),
-            ("p>0", "p>1"),
+            ("w[i]>64", "w[i]>65"),
             ("{10,20}", "{10,20,30}"),
             ("192.0.2.2", "192.0.2.3"),
         ] {

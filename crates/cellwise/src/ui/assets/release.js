@@ -10,6 +10,16 @@ import { ago, badge, clock, counted, duration, prose, spaced, tone } from "./wor
 const RECENT = 8;
 
 /**
+ * @param {Record<string, string>} series
+ * @returns {string}
+ */
+function labels(series) {
+  return Object.entries(series)
+    .map(([name, value]) => `${name}=${value}`)
+    .join(", ");
+}
+
+/**
  * @param {Release} release
  * @returns {string}
  */
@@ -36,6 +46,7 @@ export function summary(release) {
       causes.map((it) => el("p", badge("Failed", spaced(it.reason)), " ", prose(it.message))),
       el("ul.facts.muted", facts(release).map((fact) => fact && el("li", fact))),
       spec.waivedGates?.map((it) => el("p.muted", `Gate ${it.name} is waived: ${it.reason}`)),
+      spec.retires?.map((it) => el("p.muted", `No gate judges the retired series ${labels(it)}`)),
       status.plan?.notes?.map((note) => el("p.muted", prose(note))),
     ),
     !release.ended && countdown(status),
