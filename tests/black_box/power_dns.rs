@@ -22,7 +22,12 @@ struct Server {
 
 impl Server {
     async fn start() -> Self {
-        let options = Options { cells: 2, traffic: Traffic::PowerDns, start_operator: false, ..Options::default() };
+        let options = Options {
+            cells: 2,
+            traffic: Traffic::PowerDns,
+            start_operator: false,
+            ..Options::default()
+        };
         let fleet = Fleet::start(options).await;
         let spec = fleet.environment_file().await["spec"]["traffic"]["zones"][0]["powerDNS"].take();
         let template = "go-template={{.data.apiKey | base64decode}}";
@@ -64,7 +69,11 @@ impl Server {
     async fn check(&self, zone: &Zone) -> Result<(), Failure> {
         let (adapters, scope) = self.fleet.adapters();
         let cells = zone.power_dns.iter().flat_map(|it| &it.cells).map(|it| it.name.clone());
-        let question = query::Routing { zone: zone.clone(), cells: cells.collect(), urgency: Urgency::Routine };
+        let question = query::Routing {
+            zone: zone.clone(),
+            cells: cells.collect(),
+            urgency: Urgency::Routine,
+        };
         adapters.traffic.routing(&scope, &question).await.map(drop)
     }
 
@@ -100,9 +109,14 @@ async fn powerdns_records_resolve_or_preflight_says_that_they_do_not() {
 
     for cells in [18, 24, 32] {
         let zone = server.zone(cells);
-        server.install(cellwise_adapters::power_dns_records(zone.power_dns.as_ref().unwrap())).await;
+        server
+            .install(cellwise_adapters::power_dns_records(zone.power_dns.as_ref().unwrap()))
+            .await;
         if cells == 32 && !is_version_4 {
-            assert_says(&server.check(&zone).await.unwrap_err().message, &["lua-records-exec-limit"]);
+            assert_says(
+                &server.check(&zone).await.unwrap_err().message,
+                &["lua-records-exec-limit"],
+            );
         } else {
             server.check(&zone).await.unwrap();
             server.drain(&zone).await;

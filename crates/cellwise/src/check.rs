@@ -43,7 +43,8 @@ pub(crate) async fn main(cluster: &ClusterArgs, args: Args) -> anyhow::Result<Ex
     for object in &objects {
         let faults = object.faults.iter().map(|fault| format!("{}: {fault}\n", object.title));
         let valid = object.faults.is_empty().then(|| format!("{} is valid.\n", object.title));
-        let warnings = object.warnings.iter().map(|it| format!("{}: warning: {it}\n", object.title));
+        let warnings =
+            object.warnings.iter().map(|it| format!("{}: warning: {it}\n", object.title));
         output::print(&faults.chain(warnings).chain(valid).collect::<String>())?;
     }
     let mut passed = objects.iter().all(|object| object.faults.is_empty());

@@ -53,7 +53,8 @@ impl PowerDns {
         let mut sqlite = site.launcher.command("sqlite3");
         sqlite.arg(folder.join("zones.db"));
         run(sqlite, &schema).await?;
-        let mut command = site.launcher.command(std::env::var_os(OTHER_PROGRAM).unwrap_or(PROGRAM.into()));
+        let mut command =
+            site.launcher.command(std::env::var_os(OTHER_PROGRAM).unwrap_or(PROGRAM.into()));
         command.current_dir(&folder).arg("--config-dir=.");
         let daemon = site.launcher.spawn(command, &folder.join("pdns.log"))?;
 

@@ -119,6 +119,7 @@ impl Setup {
             asked_about: 0,
             refuses_rewinds: false,
             azure_refuses: false,
+            environment_is_unwritable: false,
             approval_policy: true,
             files: std::sync::Arc::default(),
             in_flight: Vec::new(),

@@ -40,8 +40,8 @@ pub(super) fn read(status: u16, body: &[u8], redactor: &Redactor) -> Result<Vec<
         ));
     }
     if envelope.is_partial == Some(true) {
- return Err(Failure::unavailable("answered with a partial result: data may be missing"));
-}
+        return Err(Failure::unavailable("answered with a partial result: data may be missing"));
+    }
     // Prometheus before version 3 lists its mere remarks among the warnings.
     let warnings = envelope.warnings.iter().flatten().filter(|it| !it.starts_with("PromQL info"));
     if let Some(warning) = warnings.min() {

@@ -24,7 +24,8 @@ const IDLE: Duration = Duration::from_hours(1);
 const REPLY_LIMIT: usize = 16 * MIB;
 
 /// The header with which a Secret signs in, if it has one.
-pub(super) type SignIn = fn(&Secret, &mut Redactor) -> Result<Option<(HeaderName, String)>, Failure>;
+pub(super) type SignIn =
+    fn(&Secret, &mut Redactor) -> Result<Option<(HeaderName, String)>, Failure>;
 
 /// The clients of one kind of provider.
 pub(super) struct Services {
@@ -65,7 +66,7 @@ impl Services {
                 Failure::refused(format!("{url} is not a valid address; correct the zone's url"))
             })?;
             let mut redactor = Redactor::default();
-let header = (self.sign_in)(&secret, &mut redactor)?;
+            let header = (self.sign_in)(&secret, &mut redactor)?;
             let headers: HeaderMap = header
                 .and_then(|(name, value)| Some((name, http::sensitive(&value)?)))
                 .into_iter()

@@ -200,7 +200,11 @@ spec:
                 "\"https://a/')os.exit()--\"",
                 "probeURL: use http(s)://host/path",
             ),
-            ("  traffic:", "  metrics: {url: 'http://a'}\n  traffic:\n    connections: {series: 'sum(a)'}", "connections.series: a computed value"),
+            (
+                "  traffic:",
+                "  metrics: {url: 'http://a'}\n  traffic:\n    connections: {series: 'sum(a)'}",
+                "connections.series: a computed value",
+            ),
             ("name: prod", "name: Prod", "metadata.name"),
         ] {
             let found = faults(&VALID.replacen(old, new, 1));
@@ -210,7 +214,8 @@ spec:
 
     #[test]
     fn a_gate_that_cannot_see_its_cell_is_valid_with_a_warning() {
-        let gates = "  metrics: {url: 'http://a'}\n  gates: [{name: a, threshold: {query: up, min: 1}}]";
+        let gates =
+            "  metrics: {url: 'http://a'}\n  gates: [{name: a, threshold: {query: up, min: 1}}]";
         let judged = judge_all(VALID.replace("  gates:", gates).as_bytes()).unwrap().remove(0);
         assert!(judged.environment.is_some(), "{:?}", judged.faults);
         assert!(judged.warnings[0].contains("gates[a].threshold.query: it is the same"));

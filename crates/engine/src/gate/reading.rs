@@ -44,7 +44,7 @@ impl Judged {
         self.verdict == Verdict::NotANumber || self.events == Some(0.0)
     }
 
-    pub(super) fn is_breached(&self) -> bool {
+    pub fn is_breached(&self) -> bool {
         self.verdict == Verdict::Breached
     }
 

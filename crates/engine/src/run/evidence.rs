@@ -82,7 +82,9 @@ impl<'a> Run<'a, '_> {
         };
         let overdue = Duration::between(due, self.pass.clock.pass_began);
         let recent = probe.read_widening(gate, gate.window + overdue)?;
-        Ok(if recent.verdict == Verdict::Breached || recent.is_unanswered() {
+        let has_lasted = recent.verdict == Verdict::Breached
+            && (gate.on_low_traffic != OnLowTraffic::Wait || is_steady(probe, gate, &recent)?);
+        Ok(if has_lasted || recent.is_unanswered() {
             Evidence::Reading(recent)
         } else {
             Evidence::OldBreach(breach, due)
@@ -227,6 +229,22 @@ impl<'a> Run<'a, '_> {
         }
         Ok(None)
     }
+}
+
+/// Whether a breached series is beyond the limit now, and was half of `for` ago, however few events
+/// it had. A second burst is not.
+fn is_steady(probe: Probe<'_, '_>, gate: &Gate, breach: &Reading) -> Result<bool, Need> {
+    let mut gate = gate.clone();
+    gate.burn_rate.iter_mut().for_each(|rate| rate.min_events = 1);
+    let before = Duration::millis(gate.breach_for.as_millis() / 2).before(probe.at);
+    let looks = all([before, probe.at].map(|at| Probe { at, ..probe }.read(&gate)))?;
+    let is_breached = |reading: &Reading, labels: &str| {
+        reading.series.get(labels).is_some_and(|it| it.is_breached())
+    };
+    Ok(breach
+        .series
+        .keys()
+        .any(|labels| looks.iter().chain([breach]).all(|it| is_breached(it, labels))))
 }
 
 fn renamed(mut reading: Reading, from: &str, to: &str) -> Reading {

@@ -127,7 +127,7 @@ impl<'p> Run<'_, 'p> {
                         gate.name
                     );
                     let failure = Judgement::Failed(Reason::GateNoData, what);
-(Reading::of(Verdict::SeriesGone, labels), Some(failure))
+                    (Reading::of(Verdict::SeriesGone, labels), Some(failure))
                 }
             };
             let mut result = self.result(cell, gate, &reading);
@@ -162,7 +162,8 @@ impl<'p> Run<'_, 'p> {
         let last = last.filter(|_| !within_limit && reading.verdict != Verdict::Waived);
         let answered = !reading.is_unanswered();
         // Quiet hours between two short breaches must not make them one long one.
-        let is_calm = gate.on_low_traffic == OnLowTraffic::Wait && reading.verdict == Verdict::LowTraffic;
+        let is_calm =
+            gate.on_low_traffic == OnLowTraffic::Wait && reading.verdict == Verdict::LowTraffic;
         GateStatus {
             name: gate.name.clone(),
             verdict: reading.verdict,
@@ -310,15 +311,24 @@ impl<'p> Run<'_, 'p> {
         );
         let halts_at = metrics.no_data_timeout.after(since);
         Judgement::Open(if self.pass.reached(halts_at) {
-            let remedy = "the Release goes on by itself once there is data; or waive the gate, or abort";
+            let remedy =
+                "the Release goes on by itself once there is data; or waive the gate, or abort";
             Wait::halted(Reason::GateNoData, format!("{what}; {remedy}"))
         } else {
-            Wait::work(self.progress(cell), format!("{what}; the Release halts at {}", time(halts_at))).until(halts_at)
+            Wait::work(
+                self.progress(cell),
+                format!("{what}; the Release halts at {}", time(halts_at)),
+            )
+            .until(halts_at)
         })
     }
 
     fn progress(&self, cell: usize) -> Reason {
-        if self.status.cells[cell].step == Step::Returning { Reason::Returning } else { Reason::Soaking }
+        if self.status.cells[cell].step == Step::Returning {
+            Reason::Returning
+        } else {
+            Reason::Soaking
+        }
     }
 
     /// When a lack of data that began at `since` has lasted too long. One quarter needs four windows

@@ -48,6 +48,7 @@ pub enum Backend {
     Empty,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct World {
     pub now: Time,
     /// How far the operator's clock is ahead.
@@ -67,6 +68,7 @@ pub struct World {
     pub asked_about: Time,
     pub refuses_rewinds: bool,
     pub azure_refuses: bool,
+    pub environment_is_unwritable: bool,
     pub approval_policy: bool,
     /// What differs between any two commits.
     pub files: std::sync::Arc<cellwise_engine::world::ChangeSet>,

@@ -58,6 +58,9 @@ impl World {
                 self.log(|| format!("{name} is {:?}: {}", status.phase.unwrap(), status.message));
                 self.check_status(name);
             }
+            Write::EnvironmentStatus(..) if self.environment_is_unwritable => {
+                return Err(Failure::unavailable("the hub answered 500"));
+            }
             Write::EnvironmentStatus(version, status) => {
                 self.hub.touch(&Object::Environment, Some(version))?;
                 Arc::make_mut(&mut self.hub.environment).status = Some((**status).clone());

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{
     model::{
         Write,
-        git::Rev::{Good, Next, Old, Start},
+        git::Rev::{Good, Next, Old, Start, Unready},
     },
     operator::{Fault, Faults, Sim},
     setup::{Setup, fleet},
@@ -221,4 +221,16 @@ fn a_queued_release_is_superseded_although_the_clock_was_set_back() {
     sim.until_drained(0);
     sim.restart(1, -4000);
     sim.until_phase("older", Phase::Superseded);
+}
+
+#[test]
+fn an_outage_of_the_environments_status_is_added_to_a_deadline_once() {
+    let mut sim = fleet(2);
+    sim.release("r", Unready);
+    sim.until("a move", |sim| sim.moves().len() == 1);
+    sim.world.environment_is_unwritable = true;
+    sim.run(300);
+    assert!(sim.status("r").outage_since.is_some());
+    sim.world.environment_is_unwritable = false;
+    assert!(sim.try_until(120, |sim| sim.status("r").failure.is_some()), "rolloutTimeout is 60s");
 }

@@ -27,6 +27,7 @@ mod preflight;
 mod procedure;
 mod production;
 mod random;
+mod stand_ins;
 mod stored;
 mod sweep;
 mod upgrades;

@@ -60,3 +60,17 @@ fn a_write_that_fails_in_the_same_pass_does_not_swallow_a_notification() {
     sim.until_phase("r", Phase::RolledBack);
     assert_eq!(told(&sim, "chat"), ["Started", "RollingBack", "RolledBack"]);
 }
+
+#[test]
+fn a_release_that_stays_blocked_is_told_once_after_ten_minutes() {
+    let mut sim = with_receivers();
+    sim.release("r", Rev::Unsigned);
+    sim.until_phase("r", Phase::Blocked);
+    sim.run(300);
+    sim.restart(1, 0);
+    sim.run(290);
+    assert!(told(&sim, "chat").is_empty());
+    sim.run(3600);
+    assert_eq!(told(&sim, "chat"), ["Blocked"]);
+    assert!(told(&sim, "pager").is_empty());
+}

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::{
-    model::{Backend, git::Rev},
+    model::{Backend, git::Rev, platform::Kind},
     operator::{Faults, Sim},
     setup::Setup,
 };
@@ -29,6 +29,8 @@ struct Run {
     sim: Sim,
     random: Rng,
     climate: Climate,
+    /// Whether some of its Releases upgrade the clusters.
+    upgrades: bool,
     releases: Vec<String>,
     /// What each branch was before someone pushed to it.
     pushed: BTreeMap<usize, Rev>,
@@ -74,8 +76,13 @@ impl Run {
                 it.capacity = if random.bool() { 100 } else { least.div_ceil(4 * cells) as u8 }
             });
         });
+        // By the seed, so that the other seeds keep their runs.
+        let upgrades = seed % 8 == 2;
+        if upgrades {
+            sim.run_on([Kind::Talos, Kind::Aks, Kind::Nexus][random.usize(..3)]);
+        }
         sim.faults = Faults::Random(random.fork(), [60, 300, 3000][random.usize(..3)]);
-        Self { sim, random, climate, releases: Vec::new(), pushed: BTreeMap::new() }
+        Self { sim, random, climate, upgrades, releases: Vec::new(), pushed: BTreeMap::new() }
     }
 
     fn create(&mut self) {
@@ -94,6 +101,7 @@ impl Run {
             .latest_release
             .filter(|_| self.climate != Climate::Passing && self.random.bool())
         {
+            _ if self.upgrades && self.random.u8(..3) > 0 => self.sim.spec_of_upgrade(),
             Some(latest) => json!({"rollbackOf": latest}),
             None => json!({"commit": rev.commit(), "urgent": self.random.u8(..4) == 0}),
         };

@@ -96,7 +96,8 @@ async fn exchange(
     let mut question = Message::query();
     question.add_query(Query::query(Name::from_ascii(name).map_err(io::Error::other)?, kind));
     if let Some(Subnet(client)) = client {
-        let (mut edns, subnet) = (Edns::new(), ClientSubnet::new(client.network(), client.prefix_len(), 0));
+        let (mut edns, subnet) =
+            (Edns::new(), ClientSubnet::new(client.network(), client.prefix_len(), 0));
         edns.options_mut().insert(EdnsOption::Subnet(subnet));
         question.set_edns(edns);
     }

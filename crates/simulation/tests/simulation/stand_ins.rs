@@ -1,0 +1,85 @@
+//! Cells that fail under another cell's load, at the shipped defaults.
+
+use cellwise_api::{OnLowTraffic, Phase, Reason};
+use serde_json::json;
+
+use crate::{
+    model::{
+        Time,
+        demand::{Conditions, Weakness},
+        git::Rev,
+    },
+    operator::Sim,
+    production::{calm, three_cells},
+};
+
+/// A release in which `cell` fails 30% of its requests, `after` it has begun to stand in.
+fn with_a_weak(cell: usize, after: Time) -> Sim {
+    let weakness = Some(Weakness { cell, after, errors: 0.3 });
+    let mut sim = three_cells(OnLowTraffic::Wait, Conditions { weakness, ..calm(500.0) });
+    sim.release_the_commit("r");
+    sim
+}
+
+fn until_halted(sim: &mut Sim) {
+    assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::StandInBreached));
+    sim.run(1800);
+    assert!(sim.routing_is_original());
+    assert_eq!(sim.status("r").reason, Some(Reason::StandInBreached));
+}
+
+#[test]
+fn a_breach_just_after_the_dns_wait_undoes_the_drain_before_the_branch_moves() {
+    let mut sim = with_a_weak(1, 45);
+    until_halted(&mut sim);
+    assert!(sim.moves().is_empty());
+}
+
+#[test]
+fn a_released_stand_in_is_not_rolled_back_for_its_load() {
+    let mut sim = with_a_weak(0, 45);
+    until_halted(&mut sim);
+    assert_eq!(sim.branches(), [Rev::Good, Rev::Start, Rev::Start]);
+}
+
+#[test]
+fn after_the_move_the_cell_takes_its_quarters_back_and_then_the_release_halts() {
+    let mut sim = with_a_weak(0, 240);
+    until_halted(&mut sim);
+    assert_eq!(sim.branches(), [Rev::Good, Rev::Good, Rev::Start]);
+    sim.says("r", "az2 has its clients back");
+
+    sim.world.demand.as_mut().unwrap().conditions.weakness = None;
+    sim.edit("r", |spec| spec.suspend = true);
+    sim.edit("r", |spec| spec.suspend = false);
+    sim.until_phase("r", Phase::Succeeded);
+}
+
+#[test]
+fn two_waivers_between_two_passes_are_no_resume() {
+    let mut sim = with_a_weak(1, 0);
+    until_halted(&mut sim);
+    for gate in ["availability", "latency"] {
+        let waiver =
+            serde_json::from_value(json!({"name": gate, "reason": "it is wrong"})).unwrap();
+        sim.edit("r", |spec| spec.waived_gates.push(waiver));
+    }
+    sim.run(600);
+    assert!(sim.noted(Reason::Resumed).is_empty());
+    assert_eq!(sim.status("r").phase, Some(Phase::Halted));
+}
+
+#[test]
+fn a_rollback_does_not_wait_to_watch_the_stand_ins() {
+    let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
+    let mut seconds_to_move = |name, spec| {
+        let (began, moves) = (sim.world.now, sim.moves().len());
+        sim.create(name, spec);
+        sim.until("a move", |sim| sim.moves().len() > moves);
+        let seconds = sim.world.now - began;
+        sim.until_phase(name, Phase::Succeeded);
+        seconds
+    };
+    let forward = seconds_to_move("r", json!({"commit": Rev::Good.commit()}));
+    assert!(seconds_to_move("undo", json!({"rollbackOf": "r"})) < forward);
+}
