@@ -75,8 +75,9 @@ pub fn fleet(rules: &EnvironmentSpec, setup: &Setup, conditions: Conditions, see
         (cell.apply_time, cell.interval, cell.linger) = (APPLY_TIME, 600, 20);
     }
     world.demand = Some(Demand::new(conditions, &world.cells, world.now, seed));
-    // A gate may roll even a healthy commit back, and clients then return to the old one.
-    world.watch.may_go_back = conditions.noisy || conditions.commit.defect.is_some();
+    // Clients return to the old commit after a rollback, and when a drain to a new one is undone.
+    world.watch.may_go_back =
+        conditions.noisy || conditions.commit.defect.is_some() || conditions.weakness.is_some();
     sim
 }
 

@@ -148,7 +148,9 @@ impl World {
     fn check_undoing(&mut self, cell: usize, from: Rev, to: Rev) {
         let Some(release) = self.hub.holder().filter(|_| from != to) else { return };
         let (uid, is_undo) = (release.metadata.uid.clone(), release.spec.rollback_of.is_some());
-        let was_asked = release.spec.abort || release.metadata.deletion_timestamp.is_some();
+        let was_asked = release.spec.abort
+            || release.metadata.deletion_timestamp.is_some()
+            || release.status.as_ref().is_some_and(|it| it.abort.is_some());
         let has_evidence = !from.is_healthy()
             || self.watch.accused
             || self.watch.disturbed
@@ -160,8 +162,8 @@ impl World {
         });
     }
 
-    /// Notes errors that a cell has made for its own clients alone, and a lack of data that the
-    /// Environment has asked to fail on.
+    /// Notes errors that a cell has made for its own clients alone, tests that cannot run, and a
+    /// lack of data that the Environment has asked to fail on.
     pub fn count_evidence(&mut self) {
         let stands_in = |cell: usize| {
             let mut lists = self.zones.iter().flat_map(|zone| &zone.groups);
@@ -171,8 +173,9 @@ impl World {
         let gates = &self.hub.environment.spec.gates;
         let fails_unseen = self.metrics == Backend::Empty
             && gates.iter().any(|gate| gate.on_low_traffic == OnLowTraffic::Fail);
+        let fails_tests = self.cells.iter().any(|it| !it.jobs_start);
         self.watch.accused |=
-            fails_unseen || (0..self.serving).any(|it| erred(it) && !stands_in(it));
+            fails_unseen || fails_tests || (0..self.serving).any(|it| erred(it) && !stands_in(it));
     }
 
     pub fn check_endpoint(&mut self, zone: usize, group: usize, cell: usize, old: Setting) {

@@ -81,6 +81,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn it_suggests_the_gates_that_the_manual_advises() {
+        let template = include_str!("environment.yaml").replace("#: ", "");
+        let gates = template.split_once("  gates:").unwrap().1.split_once("\n\n").unwrap().0;
+        assert!(
+            include_str!("../../../../docs/setup.md").contains(&format!("{gates}\n  windows:"))
+        );
+    }
+
+    #[test]
     fn every_starter_is_valid_with_its_suggestions_on_or_off() {
         for traffic in Provider::value_variants().iter().copied() {
             // Names that YAML would take for a number and a boolean.

@@ -131,8 +131,10 @@ impl Run<'_, '_> {
     pub(super) fn relieve_stand_ins(&mut self) {
         let relieved_at = self.spread().after(self.pass.now());
         for cell in self.stand_ins() {
-            let cell = self.cell(cell);
-            if cell.gates.iter().any(|gate| gate.breached_since.is_some()) {
+            let mut breached =
+                self.status.cells[cell].gates.iter().filter(|it| it.breached_since.is_some());
+            if breached.any(|it| self.enforced_gates().any(|gate| gate.name == it.name)) {
+                let cell = self.cell(cell);
                 (cell.live_since, cell.gates) = (Some(relieved_at), Vec::new());
             }
         }

@@ -118,6 +118,7 @@ fn a_cell_whose_source_has_left_its_branch_gets_no_traffic_until_that_is_mended(
     sim.release("r", Rev::Good);
     sim.until("the apply", |sim| sim.world.cells[0].live == Rev::Good);
     sim.world.cells[0].source().branch = Some("main".into());
+    sim.world.watch.accused = true;
     sim.until_phase("r", Phase::Halted);
     sim.says("r", "kubectl -n flux-system patch gitrepository flux-system");
     assert_eq!(sim.quarters(0), 0);
@@ -153,7 +154,7 @@ fn a_released_cell_in_which_helm_fails_keeps_the_release_from_succeeding() {
     let mut sim = helm_fleet(0);
     sim.release("r", Rev::Good);
     sim.until_step("r", "az2", Step::Deploying);
-    sim.world.watch.may_go_back = true;
+    (sim.world.watch.may_go_back, sim.world.watch.accused) = (true, true);
     let object = &mut sim.world.cells[0].helm_release().object;
     object.ready = Some(condition(Truth::False, "StateError"));
     sim.flux_changed = true;

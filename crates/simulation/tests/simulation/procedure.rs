@@ -67,6 +67,7 @@ fn a_source_without_kustomizations_is_never_ready() {
     let mut sim = started(2, Good);
     sim.until_step("r", "az1", Step::Draining);
     std::sync::Arc::make_mut(&mut sim.world.cells[0].flux).kustomizations.clear();
+    sim.world.watch.accused = true;
     sim.until_phase("r", Phase::RollingBack);
     assert!(
         sim.noted(Reason::RolloutFailed)[0].contains("no Kustomization refers to GitRepository")

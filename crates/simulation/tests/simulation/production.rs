@@ -92,7 +92,7 @@ fn too_little_traffic_halts_a_waiting_gate_until_there_is_more() {
 }
 
 #[test]
-fn one_burst_that_stays_in_a_long_window_is_no_lasting_breach() {
+fn bursts_that_stay_in_a_long_window_are_no_lasting_breach() {
     let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
     sim.release_the_commit("r");
     sim.until_quarters(0, 1);
@@ -102,6 +102,8 @@ fn one_burst_that_stays_in_a_long_window_is_no_lasting_breach() {
         sim.world.demand.as_mut().unwrap().conditions.commit.defect = defect;
         sim.run(seconds);
     };
+    set_defect(Some(Defect::Gross), 45);
+    set_defect(None, 600);
     set_defect(Some(Defect::Gross), 45);
     set_defect(None, 1800);
     set_peak(&mut sim, 500.0);

@@ -76,8 +76,8 @@ impl Run {
                 it.capacity = if random.bool() { 100 } else { least.div_ceil(4 * cells) as u8 }
             });
         });
-        // By the seed, so that the other seeds keep their runs.
-        let upgrades = seed % 8 == 2;
+        // An upgrade needs cells on one revision.
+        let upgrades = seed % 4 == 2 && choices.len() == 1;
         if upgrades {
             sim.run_on([Kind::Talos, Kind::Aks, Kind::Nexus][random.usize(..3)]);
         }

@@ -37,17 +37,19 @@ fn a_breach_just_after_the_dns_wait_undoes_the_drain_before_the_branch_moves() {
 
 #[test]
 fn a_released_stand_in_is_not_rolled_back_for_its_load() {
-    let mut sim = with_a_weak(0, 45);
-    until_halted(&mut sim);
-    assert_eq!(sim.branches(), [Rev::Good, Rev::Start, Rev::Start]);
+    for (after, last_cell) in [(45, Rev::Start), (240, Rev::Good)] {
+        let mut sim = with_a_weak(0, after);
+        until_halted(&mut sim);
+        assert_eq!(sim.branches(), [Rev::Good, Rev::Good, last_cell]);
+    }
 }
 
 #[test]
 fn after_the_move_the_cell_takes_its_quarters_back_and_then_the_release_halts() {
-    let mut sim = with_a_weak(0, 240);
+    let mut sim = with_a_weak(2, 240);
     until_halted(&mut sim);
-    assert_eq!(sim.branches(), [Rev::Good, Rev::Good, Rev::Start]);
-    sim.says("r", "az2 has its clients back");
+    assert_eq!(sim.branches(), [Rev::Good, Rev::Start, Rev::Start]);
+    sim.says("r", "az1 has its clients back");
 
     sim.world.demand.as_mut().unwrap().conditions.weakness = None;
     sim.edit("r", |spec| spec.suspend = true);
