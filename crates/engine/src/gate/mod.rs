@@ -7,6 +7,7 @@ use cellwise_api::{
     Variables, Vars, Verdict,
 };
 use jiff::Timestamp;
+use reading::Judged;
 pub(crate) use reading::{Reading, figure};
 
 use crate::{
@@ -16,6 +17,8 @@ use crate::{
 
 /// How many times longer each further window is, for a series with too few events.
 const WIDENING: u64 = 4;
+/// A longer window with this many times `minEvents` reaches back to before a fall in traffic.
+const COLLAPSE: f64 = 16.0;
 
 static NO_VARS: Vars = Vars::new();
 
@@ -78,7 +81,7 @@ impl<'a, 'p> Probe<'a, 'p> {
     pub fn read_widening(&self, gate: &Gate, longest: Duration) -> Result<Reading, Need> {
         let mut reading = self.read(gate)?;
         let wanting = reading.series.iter().filter(|(_, it)| it.is_low_traffic());
-        let mut wanting: Vec<_> = wanting.map(|(labels, it)| (labels.clone(), it.events)).collect();
+        let mut wanting: Vec<_> = wanting.map(|(labels, it)| (labels.clone(), *it)).collect();
         for window in widening(gate.window, longest).skip(1) {
             if wanting.is_empty() || reading.verdict == Verdict::Breached {
                 break;
@@ -88,9 +91,10 @@ impl<'a, 'p> Probe<'a, 'p> {
                 return Ok(longer);
             }
             let judged = |labels: &String| longer.series.get(labels).filter(|it| it.is_judged());
-            for (labels, events) in wanting.extract_if(.., |(labels, _)| judged(labels).is_some()) {
-                // Old events cannot vouch for a series that is known to have none now.
-                let found = judged(&labels).filter(|it| it.is_breached() || events != Some(0.0));
+            for (labels, now) in wanting.extract_if(.., |(labels, _)| judged(labels).is_some()) {
+                let counts =
+                    |it: &&Judged| it.is_breached() || self.vouches(gate, window, it, &now);
+                let found = judged(&labels).filter(counts);
                 reading.series.extend(found.map(|it| (labels, *it)));
             }
             reading = Reading::worst_of(reading.series);
@@ -98,12 +102,27 @@ impl<'a, 'p> Probe<'a, 'p> {
         Ok(reading)
     }
 
+    /// Whether a pass over a longer window says anything about the present. It does not if the
+    /// series has since stopped, or has lost most of its traffic.
+    fn vouches(&self, gate: &Gate, window: Duration, long: &Judged, now: &Judged) -> bool {
+        match &gate.burn_rate {
+            // Steady traffic has fewer than `WIDENING` times what it needs.
+            Some(rate) => {
+                !now.is_silent() && long.events <= Some(f64::from(rate.min_events) * COLLAPSE)
+            }
+            None => window <= gate.window + self.metrics.no_data_timeout,
+        }
+    }
+
     pub fn read_over(&self, gate: &Gate, window: Duration) -> Result<Reading, Need> {
         let probe =
             Self { variables: Variables { window: Some(window), ..self.variables }, ..*self };
+        let was_found = std::cell::Cell::new(false);
         let query = |text| {
             let is_kept = |it: &&Series| !self.retired.iter().any(|gone| gone.selects(&it.labels));
-            Ok(probe.query(text, None)?.map(|all| all.iter().filter(is_kept).collect::<Vec<_>>()))
+            let all = probe.query(text, None)?;
+            was_found.set(all.as_ref().is_ok_and(|all| !all.is_empty()));
+            Ok(all.map(|all| all.iter().filter(is_kept).collect::<Vec<_>>()))
         };
         let reading = match gate.kind() {
             Some(GateKind::BurnRate(rate)) => {
@@ -116,6 +135,9 @@ impl<'a, 'p> Probe<'a, 'p> {
             }
             None => Err(Failure::refused("set exactly one of burnRate and threshold")),
         };
+        if was_found.get() && reading.as_ref().is_ok_and(|it| it.verdict == Verdict::Empty) {
+            return Ok(Reading::of(Verdict::Skipped, ""));
+        }
         Ok(reading.unwrap_or_else(|failure| {
             let refused = failure.kind == FailureKind::Refused;
             Reading::of(

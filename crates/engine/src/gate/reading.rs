@@ -107,7 +107,7 @@ impl std::fmt::Display for Reading {
                 write!(f, "has no data: {about} has fewer events than minEvents")
             }
             Verdict::Waiting => f.write_str("waits for a whole window"),
-            Verdict::Skipped => f.write_str("is skipped for too little traffic"),
+            Verdict::Skipped => f.write_str("has only retired series"),
             Verdict::Waived => f.write_str("is waived"),
         }
     }

@@ -69,8 +69,11 @@ impl<'p> Checks<'_, 'p> {
         };
         let enforced = self.gates().filter(|gate| gate.mode == GateMode::Enforce);
         let mut readings = all(enforced.map(|gate| Ok((gate, read(gate)?))))?;
+        let has_retired = !self.release.spec.retires.is_empty()
+            && self.release.spec.commit.as_ref() == Some(commit);
         readings.retain(|(gate, reading)| {
-            reading.verdict != Verdict::Passed
+            !matches!(reading.verdict, Verdict::Passed | Verdict::Skipped)
+                && !(reading.verdict == Verdict::Empty && has_retired)
                 && !(reading.is_low_traffic() && gate.on_low_traffic == OnLowTraffic::Skip)
         });
         readings.sort_by_key(|(_, reading)| reading.verdict);

@@ -126,8 +126,10 @@ impl<'a> Run<'a, '_> {
             return Ok(false);
         }
         self.lists()?;
-        let again =
-            (self.can_undo(cell) && self.stand_ins_are_down(cell)) || !self.is_emptied(cell);
+        // The drain judges an overload afresh, and is undone if that lasts.
+        let is_in_doubt = self.can_undo(cell)
+            && (self.stand_ins_are_down(cell) || self.work(cell).overload.take().is_some());
+        let again = is_in_doubt || !self.is_emptied(cell);
         if again {
             self.enter(cell, Step::Draining);
         }

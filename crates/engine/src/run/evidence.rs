@@ -52,6 +52,9 @@ impl<'a> Run<'a, '_> {
         } else if reading.is_unanswered() {
             return Ok(Evidence::Reading(reading));
         }
+        if reading.verdict == Verdict::Empty && self.is_all_retired(cell, probe, gate)? {
+            return only(Verdict::Skipped);
+        }
         if status.step.is_active() && !status.work.arrived_at.is_some_and(covers) {
             reading.verdict = Verdict::Waiting;
         } else if self.release.spec.rollback_of.is_some() {
@@ -64,6 +67,14 @@ impl<'a> Run<'a, '_> {
             return self.look_for_missing(cell, probe, gate, began, reading);
         }
         Ok(Evidence::Reading(reading))
+    }
+
+    /// Whether the Release retires every series that the gate had before the cell was changed.
+    fn is_all_retired(&self, cell: usize, probe: Probe<'_, '_>, gate: &Gate) -> Result<bool, Need> {
+        let began = self.status.cells[cell].started_at.filter(|_| !probe.retired.is_empty());
+        let before =
+            began.map(|it| self.earlier(cell, probe, gate, gate.window, it)).transpose()?;
+        Ok(before.is_some_and(|it| it.verdict == Verdict::Skipped))
     }
 
     /// One burst stays in a long window for longer than `for`, so a breach has lasted only if it
@@ -158,7 +169,10 @@ impl<'a> Run<'a, '_> {
         if missing.is_empty() {
             return Ok(Evidence::Reading(reading));
         }
+        // A person may have taken its clients away.
+        let is_routed = self.status.routing.foreign.iter().all(|it| it.cell != *self.name(cell));
         if (waits || is_released)
+            && is_routed
             && let Some(silence) = self.silence(cell, probe, gate, began, missing.clone())?
         {
             return Ok(silence);

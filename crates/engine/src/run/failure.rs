@@ -60,7 +60,8 @@ impl Run<'_, '_> {
             return;
         }
         // The drain's wait need not be repeated for a cell that has had no traffic since.
-        let work = Work { drained_at: self.work(cell).drained_at, ..Work::default() };
+        let Work { drained_at, drain_began_at, .. } = *self.work(cell);
+        let work = Work { drained_at, drain_began_at, ..Work::default() };
         let (direction, step) = match planned.method {
             Method::Drain if step == Step::Draining && !self.is_touched(cell) => {
                 return self.undo_drain(cell, Reason::Aborted, "the Release is ending");

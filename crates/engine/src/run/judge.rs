@@ -77,12 +77,15 @@ impl<'p> Run<'_, 'p> {
         self.enforced_gates().map(|gate| gate.window).min()
     }
 
+    pub(super) fn may_fail_released_cells(&self) -> bool {
+        self.status.abort.is_none()
+            && !(self.is_ending() && self.plan.on_failure == OnFailure::Hold)
+    }
+
     /// Cells already released stay under the gates, also while another is rolled back.
     pub(super) fn judge_released_cells(&mut self) -> Result<Released, Stop> {
         self.frozen = None;
-        if self.status.abort.is_some()
-            || (self.is_ending() && self.plan.on_failure == OnFailure::Hold)
-        {
+        if !self.may_fail_released_cells() {
             return Ok(Released::NoneFailed);
         }
         let stand_ins = self.stand_ins();
@@ -203,9 +206,8 @@ impl<'p> Run<'_, 'p> {
                 );
                 Judgement::Passed(format!("{} is {value} (limit {limit})", gate.name))
             }
-            Verdict::Waived | Verdict::Skipped => {
-                Judgement::Passed(format!("{} is waived", gate.name))
-            }
+            Verdict::Waived => Judgement::Passed(format!("{} is waived", gate.name)),
+            Verdict::Skipped => Judgement::Passed(format!("{} {reading}", gate.name)),
             Verdict::Waiting => match status.work.arrived_at.max(status.live_since) {
                 Some(since) => open(
                     step,
@@ -253,8 +255,13 @@ impl<'p> Run<'_, 'p> {
                 let is_quiet = reading.is_low_traffic() || reading.verdict == Verdict::SeriesGone;
                 let policy = match gate.on_low_traffic {
                     OnLowTraffic::Skip if !is_quiet => OnLowTraffic::Fail,
-                    // A cell that is not in hand has nothing left to prove.
-                    OnLowTraffic::Fail if is_quiet && !status.step.is_active() => {
+                    // A cell that is not in hand has nothing left to prove, and failing a
+                    // rollback would put the bad commit back.
+                    OnLowTraffic::Fail
+                        if is_quiet
+                            && (!status.step.is_active()
+                                || self.release.spec.rollback_of.is_some()) =>
+                    {
                         OnLowTraffic::Wait
                     }
                     policy => policy,

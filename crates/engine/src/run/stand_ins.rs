@@ -25,7 +25,7 @@ enum Blame {
 impl Run<'_, '_> {
     /// The cell that this Release has drained in order to change it, and when that began.
     fn drained_for_change(&self) -> Option<(usize, Timestamp)> {
-        let cell = cell_in_hand(self.status).filter(|_| !self.is_ending())?;
+        let cell = cell_in_hand(self.status)?;
         Some((cell, self.status.cells[cell].work.drain_began_at?))
     }
 
@@ -46,6 +46,9 @@ impl Run<'_, '_> {
         let Some((drained, began)) = self.drained_for_change() else {
             return Ok(Released::NoneFailed);
         };
+        if self.is_ending() {
+            return self.judge_released_stand_ins(began);
+        }
         let judged = self.stand_ins().into_iter().map(|cell| Ok((cell, self.judge(cell)?)));
         for (cell, judgement) in all(judged)? {
             let is_released = self.status.cells[cell].step == Step::Done;
@@ -72,10 +75,35 @@ impl Run<'_, '_> {
                 (Judgement::Open(wait), Some(Blame::Load | Blame::Unknown)) => {
                     self.doubt = Some(wait);
                 }
+                (Judgement::Open(wait), _)
+                    if is_released && self.status.cells[drained].work.overload.is_none() =>
+                {
+                    self.doubt = Some(wait.clone());
+                    self.frozen.get_or_insert(wait);
+                }
                 (Judgement::Open(wait), _) if wait.reason == Reason::MetricsUnavailable => {
                     self.doubt = Some(wait);
                 }
                 _ => {}
+            }
+        }
+        Ok(Released::NoneFailed)
+    }
+
+    /// While the cell in hand is rolled back, only a breach of the revision's own adds another.
+    fn judge_released_stand_ins(&mut self, began: Timestamp) -> Result<Released, Stop> {
+        let mut released = self.stand_ins();
+        released.retain(|it| {
+            self.status.cells[*it].step == Step::Done && self.may_fail_released_cells()
+        });
+        for (cell, judgement) in
+            all(released.into_iter().map(|cell| Ok((cell, self.judge(cell)?))))?
+        {
+            if let (Judgement::Failed(Reason::GateBreached, what), Some(Blame::Revision)) =
+                (judgement, self.blame(cell, began)?)
+            {
+                self.fail(cell, Reason::GateBreached, &what)?;
+                return Ok(Released::OneFailed);
             }
         }
         Ok(Released::NoneFailed)
@@ -109,7 +137,7 @@ impl Run<'_, '_> {
             self.undo_drain(drained, Reason::StandInBreached, what);
             let what = format!("the drain of {name} was undone: {what}");
             self.halt_for_a_person(Reason::StandInBreached, &what);
-        } else if self.work(drained).overload.is_none() {
+        } else if self.work(drained).overload.is_none() && self.release.spec.rollback_of.is_none() {
             self.work(drained).overload = Some(Message::new(what));
             let plan =
                 format!("{what}; {name} takes its quarters back, and then the Release halts");

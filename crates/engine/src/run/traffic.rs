@@ -157,6 +157,14 @@ impl<'p> Run<'_, 'p> {
         // Those already known stay, since nothing else tells that they are not ours.
         foreign.sort_by_key(|endpoint| !routing.foreign.contains(endpoint));
         foreign.truncate(FOREIGN_LIMIT);
+        let back_at = self.spread().after(self.pass.now());
+        for cell in self.status.cells.iter_mut().filter(|it| it.step == Step::Done) {
+            // The time in which a person kept its clients away is no silence of its own.
+            let was_named = self.status.routing.foreign.iter().any(|it| it.cell == cell.name);
+            if was_named && foreign.iter().all(|it| it.cell != cell.name) {
+                cell.live_since = Some(back_at);
+            }
+        }
         self.status.routing.foreign = foreign;
         self.status.routing.ttl = self.status.routing.ttl.max(zones.ttl);
 

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use crate::{
     model::{
-        Time,
-        demand::{Conditions, Defect, REMOVED},
+        MetricScript, Time,
+        demand::{ADDED, Conditions, Defect, REMOVED},
         git::Rev,
     },
     operator::{Faults, Sim},
@@ -108,6 +108,55 @@ fn bursts_that_stay_in_a_long_window_are_no_lasting_breach() {
     set_defect(None, 1800);
     set_peak(&mut sim, 500.0);
     sim.until_phase("r", Phase::Succeeded);
+}
+
+#[test]
+fn earlier_traffic_does_not_vouch_for_a_service_that_has_collapsed() {
+    let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
+    sim.release_the_commit("r");
+    sim.until_step("r", "az1", Step::Soaking);
+    set_peak(&mut sim, 2.0);
+    sim.run(600);
+    assert_eq!(sim.status("r").reason, Some(Reason::GateNoData));
+}
+
+#[test]
+fn a_released_cell_whose_clients_a_person_took_away_is_not_silent() {
+    let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
+    sim.release_the_commit("r");
+    sim.until_step("r", "az2", Step::Soaking);
+    for (enabled, seconds) in [(false, 1200), (true, 600)] {
+        for group in [0, 1, 2, 3, 12] {
+            sim.set_endpoint(0, group, 0, enabled);
+        }
+        sim.run(seconds);
+    }
+    assert_eq!(sim.status("r").failure, None);
+}
+
+#[test]
+fn a_gate_whose_only_series_goes_fails_neither_its_retirement_nor_a_rollback() {
+    let only_the_odd_one: MetricScript = |_, query, mut own| {
+        own.retain(|it| {
+            !query.contains("seconds") || it.labels.contains(REMOVED) || it.labels.contains(ADDED)
+        });
+        Ok(own)
+    };
+    let mut sim = removing_a_service(OnLowTraffic::Fail);
+    sim.world.metric_script = Some(only_the_odd_one);
+    sim.release_the_commit("r");
+    sim.until("the end", |sim| sim.status("r").failure.is_some() || sim.status("r").is_final());
+    assert_eq!(sim.status("r").phase, Some(Phase::Succeeded));
+
+    let mut conditions = calm(500.0);
+    conditions.commit.adds_a_service = true;
+    let mut sim = three_cells(OnLowTraffic::Fail, conditions);
+    sim.release_the_commit("r");
+    sim.until_phase("r", Phase::Succeeded);
+    sim.world.metric_script = Some(only_the_odd_one);
+    sim.create("undo", json!({"rollbackOf": "r"}));
+    assert_eq!(sim.until_phase("undo", Phase::Halted).reason, Some(Reason::GateNoData));
+    assert_eq!(sim.branches()[0], Rev::Start);
 }
 
 #[test]

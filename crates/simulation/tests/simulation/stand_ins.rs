@@ -1,6 +1,7 @@
 //! Cells that fail under another cell's load, at the shipped defaults.
 
-use cellwise_api::{OnLowTraffic, Phase, Reason};
+use cellwise_api::{OnLowTraffic, Phase, Reason, Step};
+use cellwise_engine::world::Failure;
 use serde_json::json;
 
 use crate::{
@@ -36,6 +37,17 @@ fn a_breach_just_after_the_dns_wait_undoes_the_drain_before_the_branch_moves() {
 }
 
 #[test]
+fn a_breach_while_the_move_is_held_up_undoes_the_drain() {
+    let mut sim = with_a_weak(1, 240);
+    sim.until_step("r", "az1", Step::Deploying);
+    sim.edit("r", |spec| spec.suspend = true);
+    sim.run(600);
+    sim.edit("r", |spec| spec.suspend = false);
+    until_halted(&mut sim);
+    assert!(sim.moves().is_empty());
+}
+
+#[test]
 fn a_released_stand_in_is_not_rolled_back_for_its_load() {
     for (after, last_cell) in [(45, Rev::Start), (240, Rev::Good)] {
         let mut sim = with_a_weak(0, after);
@@ -55,6 +67,33 @@ fn after_the_move_the_cell_takes_its_quarters_back_and_then_the_release_halts() 
     sim.edit("r", |spec| spec.suspend = true);
     sim.edit("r", |spec| spec.suspend = false);
     sim.until_phase("r", Phase::Succeeded);
+}
+
+#[test]
+fn a_released_stand_in_keeps_the_commit_when_the_cell_in_hand_fails_its_tests() {
+    let mut sim = with_a_weak(0, 180);
+    sim.until_step("r", "az3", Step::Deploying);
+    sim.world.cells[2].jobs_start = false;
+    sim.until("a failure", |sim| sim.status("r").failure.is_some());
+    assert_eq!(sim.noted(Reason::StandInBreached).len(), 1);
+    sim.world.cells[2].jobs_start = true;
+    sim.until_phase("r", Phase::RolledBack);
+    assert_eq!(sim.branches(), [Rev::Good, Rev::Good, Rev::Start]);
+}
+
+#[test]
+fn a_released_stand_in_that_cannot_be_judged_stops_further_quarters() {
+    let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
+    sim.release_the_commit("r");
+    sim.until_quarters(2, 1);
+    sim.world.metric_script =
+        Some(
+            |_, query, own| {
+                if query.contains("az3") { Ok(own) } else { Err(Failure::unavailable("503")) }
+            },
+        );
+    assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::MetricsUnavailable));
+    assert_eq!(sim.quarters(2), 1);
 }
 
 #[test]
