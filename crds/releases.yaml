@@ -48,8 +48,8 @@ spec:
         properties:
           spec:
             description: >-
-              One change to one Environment. Only `safeguardMode`, `waivedGates`, `suspend`
-              and `abort` can be edited.
+              One change to one Environment. Only `safeguardMode`, `waivedGates`, `retires`,
+              `suspend` and `abort` can be edited.
             properties:
               abort:
                 default: false
@@ -79,6 +79,18 @@ spec:
                 default: false
                 description: Deploys without a drain. It is allowed only when one cell is left in service.
                 type: boolean
+              retires:
+                description: "The series that this change ends, such as `{app: legacy}`. No gate judges a series that has all the labels of an entry."
+                items:
+                  additionalProperties:
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  maxProperties: 8
+                  minProperties: 1
+                  type: object
+                maxItems: 16
+                type: array
               rollbackOf:
                 description: >-
                   Undoes this Release, which must be the Environment's `status.latestRelease`. It
@@ -317,6 +329,10 @@ spec:
                     description: The keyed hash of these fields and the last entry's hash.
                     type: string
                 type: object
+              blockedNoticeAt:
+                description: When receivers are told that it is Blocked. It is absent once they have been.
+                format: date-time
+                type: string
               cells:
                 description: Each cell's progress, in the plan's order.
                 items:
@@ -555,6 +571,11 @@ spec:
                           - part
                           - token
                           type: object
+                        overload:
+                          description: >-
+                            How a stand-in has breached a gate under this cell's load. The Release halts
+                            for it once this cell has its clients back.
+                          type: string
                         retests:
                           description: How often the tests have been started over. Only a rollback does that.
                           properties:
@@ -1118,6 +1139,12 @@ spec:
                     - message
                     - reason
                     type: object
+                  spec:
+                    description: >-
+                      A digest of the spec as it was last seen in that state, to tell a resume from
+                      other edits.
+                    maxLength: 71
+                    type: string
                   state:
                     description: How far the person has got.
                     enum:

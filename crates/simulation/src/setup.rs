@@ -118,6 +118,7 @@ impl Setup {
             metric_script: None,
             asked_about: 0,
             refuses_rewinds: false,
+            git_is_read_only: false,
             azure_refuses: false,
             environment_is_unwritable: false,
             approval_policy: true,

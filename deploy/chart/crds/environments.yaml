@@ -353,6 +353,17 @@ spec:
                       x-kubernetes-validations:
                       - message: set exactly one of aks, talos and nexus
                         rule: "[has(self.aks), has(self.talos), has(self.nexus)].exists_one(set, set)"
+                    soak:
+                      description: >-
+                        How long this cell soaks, in place of `soak.cell`. An urgent Release does not
+                        use it.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use whole units from large to small, such as 500ms, 90s or 1h30m, up to 720h
+                        rule: >-
+                          self != '' &&
+                          self.matches('^([0-9]{1,5}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?([0-9]{1,10}ms)?$') && duration(self) <= duration('720h')
                     vars:
                       additionalProperties:
                         maxLength: 253
@@ -403,7 +414,10 @@ spec:
                           type: number
                         minEvents:
                           default: 100
-                          description: A series with fewer events than this has too little traffic to judge.
+                          description: >-
+                            A series with fewer events than this is judged over a longer window, back to
+                            when its traffic arrived. If that has too few as well, there is too little traffic
+                            to judge.
                           maximum: 1000000000.0
                           minimum: 1.0
                           type: integer
@@ -453,10 +467,11 @@ spec:
                         rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                     onLowTraffic:
                       default: Fail
-                      description: "What follows `noDataTimeout` of too little traffic, which includes empty and NaN answers: `Fail`, or `Skip`, which is recorded as skipped."
+                      description: "What follows `noDataTimeout` of too little traffic, which includes empty and NaN answers: `Wait`, `Fail`, or `Skip`, which is recorded as skipped."
                       enum:
                       - Fail
                       - Skip
+                      - Wait
                       type: string
                     threshold:
                       description: A limit on a query's value.
@@ -608,8 +623,8 @@ spec:
                   noDataTimeout:
                     default: 5m
                     description: >-
-                      How long a gate may have no data before it fails, and how long the backend may
-                      stay unreachable before the Release is Halted.
+                      How long a gate may have no data before its `onLowTraffic` applies, and how
+                      long the backend may stay unreachable before the Release is Halted.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -794,8 +809,9 @@ spec:
                         - Failed
                         - Aborted
                         - Succeeded
+                        - Blocked
                         type: string
-                      maxItems: 8
+                      maxItems: 9
                       type: array
                     name:
                       description: A name for messages.

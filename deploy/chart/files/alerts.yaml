@@ -13,6 +13,16 @@ groups:
           summary: "Release {{ $labels.namespace }}/{{ $labels.release }} is halted: {{ $labels.reason }}"
           runbook_url: docs/monitoring.md#cellwisereleasehalted
 
+      # Most causes pass by themselves. The reason is left out, since a change of it would start the time over.
+      - alert: CellwiseReleaseBlocked
+        expr: max by (namespace, environment, release) (cellwise_release_phase{phase="Blocked"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Release {{ $labels.namespace }}/{{ $labels.release }} has been blocked for ten minutes"
+          runbook_url: docs/monitoring.md#cellwisereleaseblocked
+
       # With the default timeouts, a drain, a failed rollout and its rollback fit in an hour.
       - alert: CellwiseCellDrainedTooLong
         expr: max by (namespace, environment, cell) (last_over_time(cellwise_cell_traffic_ratio[2m])) == 0

@@ -67,6 +67,7 @@ pub struct World {
     /// The time that the query which is being answered is about.
     pub asked_about: Time,
     pub refuses_rewinds: bool,
+    pub git_is_read_only: bool,
     pub azure_refuses: bool,
     pub environment_is_unwritable: bool,
     pub approval_policy: bool,

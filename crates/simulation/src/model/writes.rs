@@ -166,6 +166,7 @@ impl World {
         match self.cells[cell].branch {
             tip if tip == to => Ok(()),
             tip if tip != from => Err(Failure::conflict("stale info")),
+            _ if self.git_is_read_only => Err(Failure::unavailable("read-only for maintenance")),
             _ if self.refuses_rewinds && !to.contains(from) => {
                 Err(Failure::refused("hook declined; allow force pushes"))
             }

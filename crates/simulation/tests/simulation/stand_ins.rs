@@ -39,10 +39,10 @@ fn a_breach_just_after_the_dns_wait_undoes_the_drain_before_the_branch_moves() {
 #[test]
 fn a_breach_while_the_move_is_held_up_undoes_the_drain() {
     let mut sim = with_a_weak(1, 240);
+    sim.world.git_is_read_only = true;
     sim.until_step("r", "az1", Step::Deploying);
-    sim.edit("r", |spec| spec.suspend = true);
     sim.run(600);
-    sim.edit("r", |spec| spec.suspend = false);
+    sim.world.git_is_read_only = false;
     until_halted(&mut sim);
     assert!(sim.moves().is_empty());
 }
