@@ -105,10 +105,12 @@ async fn a_halt_fires_its_alert_the_dashboard_has_data_and_series_go_with_their_
         data(&fleet, &query).await;
     }
 
-    fleet.release("unsigned", &fleet.commits.unsigned).await;
-    data(&fleet, r#"ALERTS{alertname="CellwiseReleaseBlocked", release="unsigned"}"#).await;
+    fleet.edit_list("cells", |cells| cells[1]["capacity"] = 99.into()).await;
+    fleet.release("cramped", &fleet.commits.good).await;
+    fleet.phase("cramped", "Blocked").await;
+    data(&fleet, r#"ALERTS{alertname="CellwiseReleaseBlocked", release="cramped"}"#).await;
 
-    fleet.api("Release").delete("unsigned", &DeleteParams::default()).await.unwrap();
+    fleet.api("Release").delete("cramped", &DeleteParams::default()).await.unwrap();
     fleet.api("Release").delete("bad", &DeleteParams::default()).await.unwrap();
     gone(&fleet, r#"{release="bad"}"#).await;
     fleet.api("Environment").delete("lab", &DeleteParams::default()).await.unwrap();

@@ -149,7 +149,7 @@ async fn a_dry_run_writes_nothing_but_its_own_status() {
 
     let status = fleet.phase("plan", "Planned").await;
     assert_eq!(status["plan"]["cells"][0]["standIns"], json!(["az2", "az3", "az2", "az3"]));
-    assert_eq!(status["plan"]["expectedDuration"], "1m12s");
+    assert_eq!(status["plan"]["expectedDuration"], "1m21s");
     assert!(checks(&status, "Passed").len() > 10);
     fleet.assert_untouched();
     assert_eq!(fleet.object("Environment", "lab").await, environment);

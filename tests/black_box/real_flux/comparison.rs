@@ -29,10 +29,10 @@ const STEPS: [(&str, Edit); 10] = [
     ("moved", |files| drop(files.remove("apps/shop.yaml"))),
     ("dependency", |files| replace(files, "infrastructure/namespace.yaml", "  name", "\tname")),
     ("unchecked", |files| {
-        replace(files, "cluster/kustomizations.yaml", "wait: true", "wait: false")
+        replace(files, "cluster/kustomizations.yaml", "wait: true", "wait: false");
     }),
     ("suspended", |files| {
-        replace(files, "cluster/kustomizations.yaml", "wait: true", "suspend: true")
+        replace(files, "cluster/kustomizations.yaml", "wait: true", "suspend: true");
     }),
     ("resumed", |_| {}),
 ];

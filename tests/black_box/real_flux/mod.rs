@@ -26,7 +26,7 @@ fn replace(files: &mut Files, path: &str, from: &str, to: &str) {
 }
 
 fn append(files: &mut Files, path: &str, manifest: &Value) {
-    *files.entry(path.into()).or_default() += &format!("---\n{manifest}\n");
+    files.entry(path.into()).or_default().extend(["---\n", &manifest.to_string(), "\n"]);
 }
 
 /// Adds a Kustomization of the folder `name`, which runs once an hour unless it is asked.

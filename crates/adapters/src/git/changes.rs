@@ -41,8 +41,8 @@ struct Edit<'a> {
 
 impl<'a> Edit<'a> {
     /// From its patch, which has the whole file as context.
-    fn parse(patch: &'a str) -> Option<Self> {
-        let mut lines = patch.lines();
+    fn parse(diff: &'a str) -> Option<Self> {
+        let mut lines = diff.lines();
         let path = lines.find_map(|line| line.strip_prefix("+++ "))?.trim_end_matches('\t');
         let side = |sign| {
             let kept = lines.clone().filter_map(|line| line.strip_prefix([' ', sign]));

@@ -80,9 +80,18 @@ impl Reading {
         matches!(self.verdict, Verdict::Unavailable | Verdict::QueryError)
     }
 
+    /// Whether events or a series are missing, as opposed to a value that makes no sense.
+    pub fn is_quiet(&self) -> bool {
+        self.is_low_traffic() || self.verdict == Verdict::SeriesGone
+    }
+
     /// Whether the series is absent, or had no events.
     pub fn lacks(&self, labels: &str) -> bool {
         self.series.get(labels).is_none_or(Judged::is_silent)
+    }
+
+    pub fn breaches(&self, labels: &str) -> bool {
+        self.series.get(labels).is_some_and(Judged::is_breached)
     }
 }
 

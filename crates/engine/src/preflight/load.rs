@@ -72,9 +72,9 @@ impl<'p> Checks<'_, 'p> {
         let has_retired = !self.release.spec.retires.is_empty()
             && self.release.spec.commit.as_ref() == Some(commit);
         readings.retain(|(gate, reading)| {
-            !matches!(reading.verdict, Verdict::Passed | Verdict::Skipped)
-                && !(reading.verdict == Verdict::Empty && has_retired)
-                && !(reading.is_low_traffic() && gate.on_low_traffic == OnLowTraffic::Skip)
+            let is_excused = (reading.verdict == Verdict::Empty && has_retired)
+                || (reading.is_low_traffic() && gate.on_low_traffic == OnLowTraffic::Skip);
+            !is_excused && !matches!(reading.verdict, Verdict::Passed | Verdict::Skipped)
         });
         readings.sort_by_key(|(_, reading)| reading.verdict);
         let Some((gate, reading)) = readings.first() else {

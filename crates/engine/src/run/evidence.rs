@@ -252,13 +252,10 @@ fn is_steady(probe: Probe<'_, '_>, gate: &Gate, breach: &Reading) -> Result<bool
     gate.burn_rate.iter_mut().for_each(|rate| rate.min_events = 1);
     let before = Duration::millis(gate.breach_for.as_millis() / 2).before(probe.at);
     let looks = all([before, probe.at].map(|at| Probe { at, ..probe }.read(&gate)))?;
-    let is_breached = |reading: &Reading, labels: &str| {
-        reading.series.get(labels).is_some_and(|it| it.is_breached())
-    };
     Ok(breach
         .series
         .keys()
-        .any(|labels| looks.iter().chain([breach]).all(|it| is_breached(it, labels))))
+        .any(|labels| looks.iter().chain([breach]).all(|it| it.breaches(labels))))
 }
 
 fn renamed(mut reading: Reading, from: &str, to: &str) -> Reading {

@@ -252,22 +252,9 @@ impl<'p> Run<'_, 'p> {
                 if self.paused.is_some() {
                     return open(step, "the Release is paused", None);
                 }
-                let is_quiet = reading.is_low_traffic() || reading.verdict == Verdict::SeriesGone;
-                let policy = match gate.on_low_traffic {
-                    OnLowTraffic::Skip if !is_quiet => OnLowTraffic::Fail,
-                    // A cell that is not in hand has nothing left to prove, and failing a
-                    // rollback would put the bad commit back.
-                    OnLowTraffic::Fail
-                        if is_quiet
-                            && (!status.step.is_active()
-                                || self.release.spec.rollback_of.is_some()) =>
-                    {
-                        OnLowTraffic::Wait
-                    }
-                    policy => policy,
-                };
+                let policy = self.policy_without_data(cell, gate, reading);
                 if policy == OnLowTraffic::Wait
-                    && is_quiet
+                    && reading.is_quiet()
                     && !status.step.is_active()
                     && !reading.series.is_empty()
                 {
@@ -301,6 +288,18 @@ impl<'p> Run<'_, 'p> {
                     OnLowTraffic::Wait => open(step, "the Release halts", Some(ends_at)),
                 }
             }
+        }
+    }
+
+    fn policy_without_data(&self, cell: usize, gate: &Gate, reading: &Reading) -> OnLowTraffic {
+        // A cell that is not in hand has nothing left to prove, and failing a rollback would put
+        // the bad commit back.
+        let may_fail =
+            self.status.cells[cell].step.is_active() && self.release.spec.rollback_of.is_none();
+        match gate.on_low_traffic {
+            OnLowTraffic::Skip if !reading.is_quiet() => OnLowTraffic::Fail,
+            OnLowTraffic::Fail if reading.is_quiet() && !may_fail => OnLowTraffic::Wait,
+            policy => policy,
         }
     }
 

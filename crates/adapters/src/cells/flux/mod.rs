@@ -35,8 +35,8 @@ pub(super) async fn reconcile(
             annotations[RESET_AT] = value.into();
         }
         let path = format!("{}/{}", Served::of(kind).within(&id.namespace), escape(&id.name));
-        let patch = json!({"metadata": {"annotations": annotations}});
-        api.write(Write::Patch, &format!("{kind} {id}"), &path, &patch, fence).await
+        let body = json!({"metadata": {"annotations": annotations}});
+        api.write(Write::Patch, &format!("{kind} {id}"), &path, &body, fence).await
     };
     stream::iter(effect.requests()).map(ask).buffered(CONCURRENT_WRITES).try_collect().await
 }
