@@ -1,7 +1,9 @@
 //! Records on a real PowerDNS, which is version 4 or 5: large ones, and those of an older release.
 
 use cellwise_api::{CellName, Group, Zone};
-use cellwise_engine::world::{EndpointChange, Failure, Route, Setting, Urgency, query};
+use cellwise_engine::world::{
+    EndpointChange, Failure, Health, ObservedRouting, Route, Setting, Urgency, query,
+};
 use cellwise_lab::{Options, Traffic};
 use serde_json::{Value, json};
 
@@ -66,7 +68,7 @@ impl Server {
     }
 
     /// Reads the zone as preflight does.
-    async fn check(&self, zone: &Zone) -> Result<(), Failure> {
+    async fn check(&self, zone: &Zone) -> Result<ObservedRouting, Failure> {
         let (adapters, scope) = self.fleet.adapters();
         let cells = zone.power_dns.iter().flat_map(|it| &it.cells).map(|it| it.name.clone());
         let question = query::Routing {
@@ -74,7 +76,7 @@ impl Server {
             cells: cells.collect(),
             urgency: Urgency::Routine,
         };
-        adapters.traffic.routing(&scope, &question).await.map(drop)
+        adapters.traffic.routing(&scope, &question).await
     }
 
     /// Disables the last cell for its last quarter.
@@ -98,14 +100,15 @@ async fn powerdns_records_resolve_or_preflight_says_that_they_do_not() {
     let zone = server.zone(2);
     server.install(OLD_RECORDS).await;
     match server.check(&zone).await {
-        Ok(()) => assert!(is_version_4),
+        Ok(_) => assert!(is_version_4),
         Err(failure) => {
             assert!(!is_version_4, "{}", failure.message);
             assert_says(&failure.message, &["gives no address", "traffic generate"]);
         }
     }
     server.drain(&zone).await;
-    server.check(&zone).await.unwrap();
+    let routing = server.check(&zone).await.unwrap();
+    assert!(routing.groups.values().flatten().all(|(_, it)| it.health != Health::Up));
 
     for cells in [18, 24, 32] {
         let zone = server.zone(cells);

@@ -32,8 +32,9 @@ const OLD_PICK: &str = "local function pick(w) local l={} \
     return ifurlup(url,l,{backupSelector='all'})[1] end";
 
 /// One digit for each cell. A cell that is up is picked once, and one that is not comes back twice.
+/// Both stand in one set, since PowerDNS 5.1 falls back to the first set alone.
 const HEALTH: &str = "local s='' for _,a in ipairs(cells) do \
-    s=s..(#ifurlup(url,{{a},{a}},{backupSelector='all'})==1 and '1' or '0') end return s";
+    s=s..(#ifurlup(url,{{a,a}},{backupSelector='all'})==1 and '1' or '0') end return s";
 
 /// The name of the record that tells the cells' health.
 pub(super) fn health_name(zone: &PowerDns) -> String {
@@ -43,15 +44,17 @@ pub(super) fn health_name(zone: &PowerDns) -> String {
 /// The body of the PATCH that installs a zone's records with their starting routing.
 pub fn power_dns_records(zone: &PowerDns) -> Value {
     let cells: Vec<_> = zone.cells.iter().map(|cell| cell.name.clone()).collect();
-    let mut body = patch(zone, &Table::starting(&cells), zone.ttl);
-    let health = content("TXT", &format!("{} {HEALTH}", preamble(zone)));
-    body["rrsets"] = json!([body["rrsets"][0], rrset(&health_name(zone), Duration::ZERO, &health)]);
-    body
+    patch(zone, &Table::starting(&cells), zone.ttl)
 }
 
-/// The body of the PATCH that routes by `table`.
+/// The body of the PATCH that routes by `table`. It renews the record of health too, because the
+/// one that older releases installed finds every cell up on PowerDNS 5.1.
 pub(super) fn patch(zone: &PowerDns, table: &Table, ttl: Duration) -> Value {
-    json!({"rrsets": [rrset(&format!("{}.", zone.record), ttl, &render(zone, table))]})
+    let health = content("TXT", &format!("{} {HEALTH}", preamble(zone)));
+    json!({"rrsets": [
+        rrset(&format!("{}.", zone.record), ttl, &render(zone, table)),
+        rrset(&health_name(zone), Duration::ZERO, &health),
+    ]})
 }
 
 fn rrset(name: &str, ttl: Duration, content: &str) -> Value {
