@@ -27,11 +27,13 @@ pub(crate) struct Judged {
     excess: f64,
     /// How many events it had. A threshold does not know.
     pub events: Option<f64>,
+    /// Whether one bad event fewer would leave too little for a breach.
+    pub is_marginal: bool,
 }
 
 impl Judged {
     fn without_figures(verdict: Verdict) -> Self {
-        Self { verdict, figures: None, excess: 0.0, events: None }
+        Self { verdict, figures: None, excess: 0.0, events: None, is_marginal: false }
     }
 
     /// Whether it had enough data for a verdict.
@@ -150,6 +152,7 @@ fn compare(value: f64, min: Option<f64>, max: Option<f64>) -> Judged {
             figures: Some((value, limit)),
             excess,
             events: None,
+            is_marginal: false,
         },
         (None, None) => Judged::without_figures(Verdict::QueryError),
     }
@@ -185,7 +188,8 @@ pub(super) fn burn_rate(
             None if all >= needed || (all > 0.0 && is_lost()) => burn(bad, all),
             None => Judged::without_figures(Verdict::LowTraffic),
         };
-        (total.labels.clone(), Judged { events: Some(all), ..judged })
+        let is_marginal = !burn(bad - 1.0, all.max(needed)).is_breached();
+        (total.labels.clone(), Judged { events: Some(all), is_marginal, ..judged })
     };
     let reading = Reading::worst_of(worst_of_each(total.iter().map(judge)));
     match bad.into_keys().filter(|labels| !reading.series.contains_key(*labels)).min() {

@@ -246,16 +246,14 @@ impl<'a> Run<'a, '_> {
 }
 
 /// Whether a breached series is beyond the limit now, and was half of `for` ago, however few events
-/// it had. A second burst is not.
+/// it had. A second burst is not, and stray errors are ruled out by asking for one more than enough.
 fn is_steady(probe: Probe<'_, '_>, gate: &Gate, breach: &Reading) -> Result<bool, Need> {
     let mut gate = gate.clone();
     gate.burn_rate.iter_mut().for_each(|rate| rate.min_events = 1);
     let before = Duration::millis(gate.breach_for.as_millis() / 2).before(probe.at);
     let looks = all([before, probe.at].map(|at| Probe { at, ..probe }.read(&gate)))?;
-    Ok(breach
-        .series
-        .keys()
-        .any(|labels| looks.iter().chain([breach]).all(|it| it.breaches(labels))))
+    let mut firm = breach.series.iter().filter(|(_, it)| it.is_breached() && !it.is_marginal);
+    Ok(firm.any(|(labels, _)| looks.iter().all(|it| it.breaches(labels))))
 }
 
 fn renamed(mut reading: Reading, from: &str, to: &str) -> Reading {

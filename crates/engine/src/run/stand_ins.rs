@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Run, cell_in_hand,
+    evidence::first_verdict,
     judge::{Judgement, Released},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 /// What a stand-in's breach is due to.
 enum Blame {
     Load,
-    /// It was breached before it got the load.
+    /// It has been breached since before it got the load.
     Revision,
     Unknown,
 }
@@ -118,9 +119,17 @@ impl Run<'_, '_> {
         };
         let before = Probe { at: metrics.delay.before(began), ..self.probe_of(cell, metrics) };
         let readings = all(self.enforced_gates().filter(is_breached).map(|it| before.read(it)))?;
+        // A burst of errors at the start of the drain says nothing of a breach that begins later.
+        let has_lasted = |gate: &Gate| {
+            let since =
+                results.iter().find(|it| it.name == gate.name).and_then(|it| it.breached_since);
+            since <= Some(first_verdict(metrics, gate, began))
+        };
+        let predates_the_load = readings.iter().all(|it| it.verdict == Verdict::Breached)
+            && self.enforced_gates().filter(is_breached).all(has_lasted);
         Ok(if readings.is_empty() {
             None
-        } else if readings.iter().all(|it| it.verdict == Verdict::Breached) {
+        } else if predates_the_load {
             Some(Blame::Revision)
         } else if readings.iter().any(Reading::is_unanswered) {
             Some(Blame::Unknown)

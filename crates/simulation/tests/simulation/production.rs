@@ -111,6 +111,24 @@ fn bursts_that_stay_in_a_long_window_are_no_lasting_breach() {
 }
 
 #[test]
+fn a_breach_that_rests_on_one_event_holds_the_release_and_does_not_fail_it() {
+    let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
+    sim.release_the_commit("r");
+    sim.until_quarters(0, 1);
+    sim.world.metric_script = Some(|_, query, mut series| {
+        if query.contains("az1") && query.contains("seconds_count") {
+            let value = if query.contains("le=") { 3.0 } else { 290.0 };
+            series.iter_mut().for_each(|it| it.value = value);
+        }
+        Ok(series)
+    });
+    assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::GateNoData));
+    assert_eq!(sim.quarters(0), 1);
+    sim.world.metric_script = None;
+    sim.until_phase("r", Phase::Succeeded);
+}
+
+#[test]
 fn earlier_traffic_does_not_vouch_for_a_service_that_has_collapsed() {
     let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
     sim.release_the_commit("r");

@@ -1,7 +1,7 @@
 //! Cells that fail under another cell's load, at the shipped defaults.
 
 use cellwise_api::{OnLowTraffic, Phase, Reason, Step};
-use cellwise_engine::world::Failure;
+use cellwise_engine::world::{Failure, Series};
 use serde_json::json;
 
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
         Time,
         demand::{Conditions, Weakness},
         git::Rev,
+        time_of,
     },
     operator::Sim,
     production::{calm, three_cells},
@@ -54,6 +55,23 @@ fn a_released_stand_in_is_not_rolled_back_for_its_load() {
         until_halted(&mut sim);
         assert_eq!(sim.branches(), [Rev::Good, Rev::Good, last_cell]);
     }
+}
+
+#[test]
+fn a_burst_at_the_start_of_the_drain_does_not_make_a_later_overload_the_commits_fault() {
+    let mut sim = with_a_weak(0, 240);
+    sim.until_step("r", "az3", Step::Deploying);
+    sim.world.metric_script = Some(|world, query, own| {
+        let status = world.hub.releases["r"].status.as_ref().unwrap();
+        let began = status.cells[2].work.drain_began_at.map(time_of);
+        let is_burst = query.contains("code=~") && Some(world.asked_about) < began;
+        Ok(own
+            .into_iter()
+            .map(|it| if is_burst { Series { value: 1e6, ..it } } else { it })
+            .collect())
+    });
+    until_halted(&mut sim);
+    assert_eq!(sim.branches(), [Rev::Good; 3]);
 }
 
 #[test]
