@@ -118,7 +118,9 @@ fn a_breach_that_rests_on_one_event_holds_the_release_and_does_not_fail_it() {
     sim.world.metric_script = Some(|_, query, mut series| {
         if query.contains("az1") && query.contains("seconds_count") {
             let value = if query.contains("le=") { 3.0 } else { 290.0 };
-            series.iter_mut().for_each(|it| it.value = value);
+            for it in &mut series {
+                it.value = value;
+            }
         }
         Ok(series)
     });
