@@ -1,6 +1,6 @@
 //! Hands each question to the adapter that can answer it.
 
-use cellwise_engine::world::{Answer, Failure, Query};
+use cellwise_world::{Answer, Failure, Query};
 
 use crate::{Adapters, Scope};
 

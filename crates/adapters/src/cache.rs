@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use sha2::{Digest, Sha256};
 use tokio::{sync::OnceCell, time::Instant};
 

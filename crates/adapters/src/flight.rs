@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use futures::future::{BoxFuture, FutureExt, Shared};
 
 use crate::cache::lock;

@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt, io, sync::Arc, time::Duration};
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use reqwest::{Certificate, Client, ClientBuilder, Response, header, redirect};
 use rustls::{
     CertificateError,

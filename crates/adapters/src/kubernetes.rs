@@ -1,6 +1,6 @@
 //! What an API server's errors mean.
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 
 use crate::{http::Trouble, redact::Redactor};
 

@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 pub use azure::NO_IDENTITY;
 pub use cells::Cells;
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 pub use config::{AzureConfig, AzureIdentity, AzureRates, Config, SetupError};
 pub use git::{Git, Rewind};
 pub use kubernetes::kube_failure;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use cellwise_api::{Milestone, Name, ReceiverKind};
-use cellwise_engine::world::{Failure, FailureKind, Notify};
+use cellwise_world::{Failure, FailureKind, Notify};
 use hmac::{Hmac, Mac};
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};

@@ -8,7 +8,7 @@ use std::{
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cellwise_api::{ObjectName, SecretRef};
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use k8s_openapi::api::core::v1 as core;
 use tokio::{

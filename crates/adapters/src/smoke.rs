@@ -2,7 +2,7 @@
 
 use std::net::Ipv6Addr;
 
-use cellwise_engine::world::{
+use cellwise_world::{
     Failure,
     query::{self, HeaderValue, HttpResult},
 };

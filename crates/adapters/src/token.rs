@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use tokio::time::{Instant, timeout};
 
 use crate::{cache::lock, flight::Flights, http::Trouble};

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use tempfile::TempDir;
 
 /// How many processes may share a cache folder.

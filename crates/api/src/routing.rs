@@ -100,7 +100,7 @@ impl JsonSchema for Group {
 /// A cell that is out of the other cells' failover lists, and whose quarters have stand-ins.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Away {
+pub struct DrainedCell {
     /// The cell.
     pub cell: CellName,
     /// The stand-in for each of its quarters.

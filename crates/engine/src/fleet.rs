@@ -1,7 +1,7 @@
 //! Which cell stands in for which quarter. With the order of the cells, this is what makes each
 //! client switch once.
 
-use cellwise_api::{Away, CellName, Cluster, Commit, Endpoint, Method, Quarter, Version};
+use cellwise_api::{CellName, Cluster, Commit, DrainedCell, Endpoint, Method, Quarter, Version};
 
 use crate::{routing::List, world::Health};
 
@@ -9,7 +9,7 @@ use crate::{routing::List, world::Health};
 #[derive(Debug, Clone)]
 pub(crate) struct Fleet<'a> {
     pub members: Vec<Member<'a>>,
-    pub away: Vec<Away>,
+    pub away: Vec<DrainedCell>,
     /// Every zone's groups. Without them, every cell is taken to be healthy.
     pub lists: &'a [List<'a>],
     pub foreign: Vec<Endpoint>,
@@ -61,7 +61,7 @@ pub(crate) struct NoRoom {
 pub(crate) struct Drain {
     pub cell: CellName,
     /// The routing while it is drained.
-    pub away: Result<Vec<Away>, NoRoom>,
+    pub away: Result<Vec<DrainedCell>, NoRoom>,
 }
 
 impl Member<'_> {
@@ -77,7 +77,7 @@ impl Member<'_> {
 }
 
 /// How many quarters `cell` carries while it serves and the cells in `away` do not.
-pub(crate) fn load(away: &[Away], cell: &CellName) -> usize {
+pub(crate) fn load(away: &[DrainedCell], cell: &CellName) -> usize {
     Quarter::ALL.len()
         + away.iter().flat_map(|away| &away.stand_ins).filter(|it| *it == cell).count()
 }
@@ -126,7 +126,7 @@ impl<'a> Fleet<'a> {
 
     /// The routing with `cell` away. Its quarters, and those that it stands in for, get stand-ins;
     /// a quarter that has a usable stand-in keeps it.
-    pub fn without(&self, cell: &CellName, purpose: Purpose) -> Result<Vec<Away>, NoRoom> {
+    pub fn without(&self, cell: &CellName, purpose: Purpose) -> Result<Vec<DrainedCell>, NoRoom> {
         let usable = |member: &&Member<'_>| {
             let name = member.name();
             name != cell
@@ -141,7 +141,7 @@ impl<'a> Fleet<'a> {
         } else {
             // Until they get stand-ins, its quarters are where they are now.
             let stand_ins = std::array::from_fn(|_| cell.clone());
-            away.push(Away { cell: cell.clone(), stand_ins, returned: 0, probed: false });
+            away.push(DrainedCell { cell: cell.clone(), stand_ins, returned: 0, probed: false });
         }
         let no_room = NoRoom {
             cell: cell.clone(),

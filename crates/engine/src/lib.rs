@@ -26,9 +26,9 @@ mod run;
 mod start;
 mod wait;
 mod window;
-pub mod world;
 
 pub use approval::digest as plan_digest;
+pub use cellwise_world as world;
 pub use environment::step_environment;
 pub use pass::{Clock, Decision, Fact, Facts, Next, Pace};
 pub use release::step;

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use cellwise_api::{
-    Away, CellName, Endpoint, Group, Name, OriginalGroup, OriginalRouting, Quarter, RoutingRecord,
-    RoutingStatus,
+    CellName, DrainedCell, Endpoint, Group, Name, OriginalGroup, OriginalRouting, Quarter,
+    RoutingRecord, RoutingStatus,
 };
 
 use crate::world::{EndpointChange, Health, ObservedEndpoint, ObservedRouting, Setting};
@@ -89,8 +89,9 @@ pub(crate) fn adopt(
         let list =
             List::new(recorded, recorded.groups.iter().find(|stored| stored.group == *group)?)?;
         let entry = Entry { seen, ..*list.entries.iter().find(|entry| entry.cell == cell)? };
-        let left_by_us =
-            |away: &Away| list.explains(&Away { probed: true, ..away.clone() }, &entry);
+        let left_by_us = |away: &DrainedCell| {
+            list.explains(&DrainedCell { probed: true, ..away.clone() }, &entry)
+        };
         (record.away.iter().any(left_by_us) && !list.is_among(&record.foreign, &entry))
             .then_some(entry.original)
     };
@@ -168,12 +169,12 @@ impl<'a> List<'a> {
     }
 
     /// What we set an endpoint to. One that we found disabled is never enabled.
-    fn wanted(&self, away: &[Away], entry: &Entry<'_>) -> Role {
+    fn wanted(&self, away: &[DrainedCell], entry: &Entry<'_>) -> Role {
         if entry.original.enabled { self.role(away, entry) } else { Role::Original }
     }
 
     /// What the routing needs of an endpoint.
-    pub fn role(&self, away: &[Away], entry: &Entry<'_>) -> Role {
+    pub fn role(&self, away: &[DrainedCell], entry: &Entry<'_>) -> Role {
         let of = |cell: &CellName| away.iter().find(|away| away.cell == *cell);
         match (of(entry.cell), of(self.home)) {
             (Some(_), _) if entry.cell != self.home => Role::Off,
@@ -202,7 +203,7 @@ impl<'a> List<'a> {
     }
 
     /// Whether we may have written what `entry` shows while `away` was wanted.
-    fn explains(&self, away: &Away, entry: &Entry<'_>) -> bool {
+    fn explains(&self, away: &DrainedCell, entry: &Entry<'_>) -> bool {
         let at_home = away.cell == *self.home;
         entry.original.enabled
             && match (away.cell == *entry.cell, at_home) {

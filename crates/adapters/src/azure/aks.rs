@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cellwise_api::Aks;
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use serde_json::Value;
 
 use super::{Arm, Principal, Target};

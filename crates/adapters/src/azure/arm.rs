@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -7,7 +7,7 @@ mod sign_in;
 use std::{sync::Arc, time::Duration};
 
 use cellwise_api::SecretRef;
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use reqwest::Client;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use reqwest::Client;
 use secrecy::ExposeSecret;
 use serde_json::Value;

@@ -4,7 +4,7 @@
 use std::{future::poll_fn, pin::Pin, time::Duration};
 
 use cellwise_api::CellName;
-use cellwise_engine::world::{Failure, Permission};
+use cellwise_world::{Failure, Permission};
 use hyper::{
     Method, Request, Response,
     body::{Body as _, Bytes},

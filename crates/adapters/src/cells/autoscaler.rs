@@ -1,6 +1,6 @@
 //! HorizontalPodAutoscalers, trimmed to the room that they have.
 
-use cellwise_engine::world::Autoscaler;
+use cellwise_world::Autoscaler;
 use serde_json::Value;
 
 use super::{items, object_ref, text};

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use cellwise_api::{Aks, CellName, Cluster, SecretKeyRef};
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 
 use super::{IDLE, api::Api, kubeconfig};
 use crate::{

@@ -1,7 +1,7 @@
 //! The Jobs of smoke tests.
 
 use cellwise_api::{Duration, Message, NamespacedRef};
-use cellwise_engine::world::{Failure, JobState, StartJob};
+use cellwise_world::{Failure, JobState, StartJob};
 use serde_json::{Value, json};
 
 use super::{

@@ -14,7 +14,7 @@ mod workload;
 use std::{sync::Arc, time::Duration};
 
 use cellwise_api::Cluster;
-use cellwise_engine::world::{
+use cellwise_world::{
     Autoscaler, CronJobState, Failure, FluxState, JobState, Node, Permission, Reconcile,
     RunningJob, StartJob, StopJobs, WorkloadSet, query,
 };

@@ -1,7 +1,7 @@
 //! Nodes, trimmed to their health.
 
 use cellwise_api::Version;
-use cellwise_engine::world::{Node, NodeFault};
+use cellwise_world::{Node, NodeFault};
 use serde_json::Value;
 
 use super::{items, text, true_condition};

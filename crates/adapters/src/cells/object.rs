@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cellwise_engine::world::ObjectRef;
+use cellwise_world::ObjectRef;
 use serde_json::Value;
 
 use crate::json::{items, text};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cellwise_api::{Cluster, Host, Version};
-use cellwise_engine::world::{DeprecatedApi, Failure, Node, ObjectRef, Uncordon, query};
 use cellwise_guardrails::labels::{HOME_CELL, WORKLOAD};
+use cellwise_world::{DeprecatedApi, Failure, Node, ObjectRef, Uncordon, query};
 use serde_json::{Value, json};
 
 use super::{

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use cellwise_api::Selector;
-use cellwise_engine::world::{Failure, RunningJob, StopJobs, WorkloadSet};
 use cellwise_guardrails::{Kind, Object};
+use cellwise_world::{Failure, RunningJob, StopJobs, WorkloadSet};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 

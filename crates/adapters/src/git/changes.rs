@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cellwise_api::Commit;
-use cellwise_engine::world::{ChangeSet, Failure, ObjectRef, Repointed};
+use cellwise_world::{ChangeSet, Failure, ObjectRef, Repointed};
 use serde_json::Value;
 
 use super::remote::Remote;

@@ -3,7 +3,7 @@
 use std::{env, ffi::OsString};
 
 use cellwise_api::GitProvider;
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use reqwest::Certificate;
 use ssh_key::{LineEnding, PrivateKey};
 use url::Url;

@@ -2,7 +2,7 @@
 //! temporary paths and whatever the server chose to say.
 
 use cellwise_api::Duration;
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 
 /// How long to leave a server alone that answers 429. Git does not pass `Retry-After` on.
 const THROTTLE_PAUSE: Duration = Duration::seconds(30);

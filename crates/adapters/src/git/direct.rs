@@ -5,7 +5,7 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use cellwise_engine::world::{Failure, MoveBranch};
+use cellwise_world::{Failure, MoveBranch};
 use reqwest::{Certificate, Client, RequestBuilder, header};
 use tokio::time::Instant;
 use url::Url;

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use jiff::Timestamp;
 use reqwest::{Client, RequestBuilder};
 use rustls::{

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cellwise_api::{GitProvider, Repository};
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use url::Url;
 
 use super::github::App;

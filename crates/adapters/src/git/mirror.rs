@@ -8,7 +8,7 @@ use std::{
 };
 
 use cellwise_api::Commit;
-use cellwise_engine::world::{ChangeSet, Failure, FailureKind, MoveBranch};
+use cellwise_world::{ChangeSet, Failure, FailureKind, MoveBranch};
 use tokio::time::timeout;
 
 use super::{

@@ -16,7 +16,7 @@ mod signature;
 use std::{sync::Arc, time::Duration};
 
 use cellwise_api::{Branch, Commit, GitProvider, GitUrl, Repository, SecretRef};
-use cellwise_engine::world::{ChangeSet, CommitInfo, Failure, MoveBranch, Signature, query};
+use cellwise_world::{ChangeSet, CommitInfo, Failure, MoveBranch, Signature, query};
 use url::Url;
 
 pub use self::rewind::Rewind;

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use cellwise_api::{Branch, Commit, GitUrl};
-use cellwise_engine::world::{Failure, MoveBranch};
+use cellwise_world::{Failure, MoveBranch};
 use tokio::{
     process::Command,
     sync::{Semaphore, SemaphorePermit},

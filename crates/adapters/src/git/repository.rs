@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::PathBuf, sync::LazyLock};
 
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use tokio::process::Command;
 
 use crate::workspace::{Folder, Workspace, unwritable};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use cellwise_api::Branch;
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 
 use super::{mirror::Mirror, remote::Update};
 use crate::Fence;

@@ -1,9 +1,7 @@
 //! AKS: the control plane, and then each pool.
 
 use cellwise_api::{Aks, PartId, PartKind, Version};
-use cellwise_engine::world::{
-    Failure, Part, PartCondition, PlatformState, Prospects, StartUpgrade,
-};
+use cellwise_world::{Failure, Part, PartCondition, PlatformState, Prospects, StartUpgrade};
 use reqwest::Method;
 use serde_json::Value;
 

@@ -10,7 +10,7 @@ mod talosctl;
 use std::{path::PathBuf, sync::Arc};
 
 use cellwise_api::{Cluster, Component, Upgrader};
-use cellwise_engine::world::{Failure, PlatformState, Prospects, StartUpgrade, query};
+use cellwise_world::{Failure, PlatformState, Prospects, StartUpgrade, query};
 use serde_json::Value;
 
 use self::{

@@ -3,7 +3,7 @@
 use cellwise_api::{
     ComputeNodes, ManagementNodes, Nexus, Nodes, PartId, PartKind, Selector, Version,
 };
-use cellwise_engine::world::{
+use cellwise_world::{
     CONTROL_PLANE_LABEL, Failure, Node, NodeFault, Part, PartCondition, PlatformState, Prospects,
     StartUpgrade,
 };

@@ -1,7 +1,7 @@
 //! The resources that a Nexus cluster's owner provides, and the roles that its identity needs on them.
 
 use cellwise_api::{CheckResult, Nexus};
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use futures::future::join_all;
 use serde_json::Value;
 use url::Url;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use cellwise_api::{CellName, Cluster};
-use cellwise_engine::world::{Failure, FailureKind, Run};
+use cellwise_world::{Failure, FailureKind, Run};
 use tokio::task::JoinHandle;
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cellwise_api::{Component, Host, PartId, PartKind, Talos, Version};
-use cellwise_engine::world::{Failure, NodeFault, Part, PartCondition, PlatformState};
+use cellwise_world::{Failure, NodeFault, Part, PartCondition, PlatformState};
 
 use crate::cells::Machine;
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
 use cellwise_api::{Component, Host, Talos, Version};
-use cellwise_engine::world::{Failure, StartUpgrade};
+use cellwise_world::{Failure, StartUpgrade};
 use serde_json::Value;
 use tokio::{process::Command, sync::Semaphore, task::JoinHandle};
 

@@ -5,7 +5,7 @@ mod reply;
 use std::time::Duration;
 
 use cellwise_api::{BaseUrl, SecretRef};
-use cellwise_engine::world::{Failure, Series, query};
+use cellwise_world::{Failure, Series, query};
 use jiff::Timestamp;
 use reqwest::{
     Client, StatusCode,

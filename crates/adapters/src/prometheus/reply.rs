@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cellwise_engine::world::{Failure, Series};
+use cellwise_world::{Failure, Series};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 

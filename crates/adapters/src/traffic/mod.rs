@@ -9,7 +9,7 @@ mod webhook;
 use std::sync::Arc;
 
 use cellwise_api::{Provider, Zone};
-use cellwise_engine::world::{Failure, ObservedRouting, Route, query};
+use cellwise_world::{Failure, ObservedRouting, Route, query};
 
 use self::{azure::TrafficManager, power_dns::PowerDnsServers, webhook::Webhooks};
 pub use self::{power_dns::power_dns_records, table::Table};

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use cellwise_api::{BaseUrl, SecretRef};
-use cellwise_engine::world::Failure;
+use cellwise_world::Failure;
 use reqwest::{
     Client, RequestBuilder, Response,
     header::{HeaderMap, HeaderName},

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cellwise_api::{CellName, Group, Quarter};
-use cellwise_engine::world::{EndpointChange, Failure, Setting};
+use cellwise_world::{EndpointChange, Failure, Setting};
 
 /// Each group's endpoints.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -74,7 +74,7 @@ fn is_usable(list: &BTreeMap<CellName, Setting>) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use cellwise_engine::world::FailureKind;
+    use cellwise_world::FailureKind;
 
     use super::*;
 

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use cellwise_api::{CellName, Duration, Group, TrafficWebhook};
-use cellwise_engine::world::{
-    EndpointChange, Failure, Health, ObservedEndpoint, ObservedRouting, Setting,
-};
+use cellwise_world::{EndpointChange, Failure, Health, ObservedEndpoint, ObservedRouting, Setting};
 use reqwest::header::{self, HeaderValue};
 use serde::{Deserialize, Serialize};
 

@@ -10,7 +10,7 @@ use std::{
 use axum::response::Response;
 use cellwise_adapters::{AzureIdentity, Scope};
 use cellwise_api::{AzureTrafficManager, Duration, Zone};
-use cellwise_engine::world::{
+use cellwise_world::{
     EndpointChange, Failure,
     FailureKind::{Refused, Throttled, Unanswered, Unavailable},
     Health, ObservedRouting, Route, Setting, Urgency, query,

@@ -4,7 +4,7 @@ use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cellwise_adapters::kube_failure;
 use cellwise_api::{Cluster, Duration, NamespacedRef};
-use cellwise_engine::world::{
+use cellwise_world::{
     CronJobState, Failure,
     FailureKind::{Conflict, Refused, Unanswered, Unavailable},
     JobState, NodeFault, Permission, StartJob, query,

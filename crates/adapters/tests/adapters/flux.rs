@@ -9,7 +9,7 @@ use std::{
 
 use axum::{body::Body, response::Response};
 use cellwise_api::{Cluster, FluxKind, Truth};
-use cellwise_engine::world::{
+use cellwise_world::{
     ConfigRef, Failure, FailureKind, FluxObjects, FluxRef, FluxRequest, FluxState, ObjectRef,
     Reconcile, query,
 };

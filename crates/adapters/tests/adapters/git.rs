@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use cellwise_api::{Commit, Repository};
-use cellwise_engine::world::{
+use cellwise_world::{
     Failure,
     FailureKind::{Conflict, Refused, Unanswered, Unavailable},
     query,

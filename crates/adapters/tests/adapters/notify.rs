@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cellwise_api::{Message, Milestone, Receiver, ReceiverKind};
-use cellwise_engine::world::Notify;
+use cellwise_world::Notify;
 use hmac::{Hmac, Mac};
 
 use crate::support::{

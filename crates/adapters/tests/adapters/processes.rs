@@ -5,7 +5,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, process::Command, time::Duration};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cellwise_engine::world::{FailureKind::Unavailable, query};
+use cellwise_world::{FailureKind::Unavailable, query};
 use futures::{StreamExt, stream};
 use rustix::process::{getpid, set_child_subreaper};
 

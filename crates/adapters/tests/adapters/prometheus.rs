@@ -1,7 +1,7 @@
 //! Instant queries.
 
 use cellwise_api::Duration;
-use cellwise_engine::world::{
+use cellwise_world::{
     Failure,
     FailureKind::{Refused, Throttled, Unavailable},
     Series, query,

@@ -9,7 +9,7 @@ use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use cellwise_adapters::AzureIdentity;
 use cellwise_api::{Cluster, GitProvider, Repository};
-use cellwise_engine::world::{FailureKind::Refused, query};
+use cellwise_world::{FailureKind::Refused, query};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
 

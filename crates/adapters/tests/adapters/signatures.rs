@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cellwise_engine::world::{Failure, FailureKind::Refused, Signature, query};
+use cellwise_world::{Failure, FailureKind::Refused, Signature, query};
 
 use crate::support::{
     Rig, assert_fails,

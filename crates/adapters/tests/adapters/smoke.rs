@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
 use cellwise_api::SecretRef;
-use cellwise_engine::world::{
+use cellwise_world::{
     FailureKind::Refused,
     query::{self, HeaderValue, HttpResult},
 };

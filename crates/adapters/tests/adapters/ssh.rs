@@ -2,7 +2,7 @@
 
 use std::{fs, os::fd::OwnedFd, path::Path, process::Command};
 
-use cellwise_engine::world::{FailureKind::Refused, query};
+use cellwise_world::{FailureKind::Refused, query};
 use tokio::net::TcpListener;
 
 use crate::support::{

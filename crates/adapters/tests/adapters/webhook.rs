@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use cellwise_api::{Group, Zone};
-use cellwise_engine::world::{
+use cellwise_world::{
     EndpointChange, Failure,
     FailureKind::{Conflict, Refused, Unanswered},
     ObservedRouting, Route, Setting, Urgency, query,

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Away, CellName, Commit, Component, Condition, Endpoint, Host, Launch, OriginalRouting, Version,
+    CellName, Commit, Component, Condition, DrainedCell, Endpoint, Host, Launch, OriginalRouting,
+    Version,
 };
 
 /// What must outlive a Release.
@@ -47,7 +48,7 @@ impl EnvironmentStatus {
     }
 
     /// The cells that are routed away.
-    pub fn away(&self) -> &[Away] {
+    pub fn away(&self) -> &[DrainedCell] {
         self.routing.as_ref().map_or(&[], |routing| &routing.away)
     }
 }
@@ -117,7 +118,7 @@ pub struct RoutingRecord {
     pub original: Vec<OriginalRouting>,
     /// The cells that are, or may still be, routed away.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub away: Vec<Away>,
+    pub away: Vec<DrainedCell>,
     /// Endpoints that someone else has changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub foreign: Vec<Endpoint>,

@@ -109,7 +109,7 @@ impl Step {
 pub enum Direction {
     /// To the new commit.
     Forward,
-    /// Away from it.
+    /// DrainedCell from it.
     Back,
 }
 

@@ -119,6 +119,11 @@ impl Release {
     pub fn is_final(&self) -> bool {
         self.status.as_ref().is_some_and(ReleaseStatus::is_final)
     }
+
+    /// Whether a person wants it to stop for good, by `abort` or by deleting it.
+    pub fn wants_abort(&self) -> bool {
+        self.spec.abort || self.metadata.deletion_timestamp.is_some()
+    }
 }
 
 impl ReleaseSpec {

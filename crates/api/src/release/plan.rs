@@ -41,6 +41,9 @@ pub struct PlannedCell {
     pub cluster: Cluster,
     /// How it is released.
     pub method: Method,
+    /// What is done to it, in order. A plan without them gets those of its `method`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
     /// Its branch's commit before the Release.
     pub from: Commit,
     /// Its branch's commit after it.
@@ -70,4 +73,23 @@ pub enum Method {
     InPlace,
     /// Route it away, and do not contact it.
     OutOfService,
+}
+
+/// One part of a cell's release.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Stage {
+    /// Route its clients to other cells, and wait until they have gone.
+    Drain,
+    /// Upgrade its cluster or move its branch, and wait until Flux is Ready.
+    Apply,
+    /// Run the smoke tests.
+    Test,
+    /// Wait until the provider's probe finds it healthy.
+    Probe,
+    /// Return its clients quarter by quarter, under the gates.
+    Expose,
+    /// Put it back in the other cells' failover lists.
+    Rejoin,
+    /// Let it serve under the gates for the soak time.
+    Soak,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, CellStatus, Plan, Preflight, Step};
 use crate::{
-    Away, CellName, Condition, Digest, Duration, Endpoint, Message, Reason,
+    CellName, Condition, Digest, DrainedCell, Duration, Endpoint, Message, Reason,
     audit::{Entry, Seal},
 };
 
@@ -179,10 +179,10 @@ pub struct Approved {
 pub struct RoutingStatus {
     /// The cells that should be routed away.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub away: Vec<Away>,
+    pub away: Vec<DrainedCell>,
     /// What was wanted since the last read-back. Endpoints may still show it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub superseded: Vec<Away>,
+    pub superseded: Vec<DrainedCell>,
     /// Since when every zone has read back as wanted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed_at: Option<Timestamp>,

@@ -1,8 +1,8 @@
 //! What a Release leaves on its Environment, and how it ends.
 
 use cellwise_api::{
-    Away, CellRecord, CellStatus, Environment, EnvironmentStatus, Method, Phase, Plan, PlannedCell,
-    Reason, Release, ReleaseStatus, Step, Success, Unfinished, Upgraded,
+    CellRecord, CellStatus, DrainedCell, Environment, EnvironmentStatus, Method, Phase, Plan,
+    PlannedCell, Reason, Release, ReleaseStatus, Step, Success, Unfinished, Upgraded,
 };
 
 use crate::{
@@ -42,10 +42,10 @@ pub(super) fn progress(
 ) -> EnvironmentStatus {
     let mut recorded = environment.status.clone().unwrap_or_default();
     // A cell that may be partly away counts as drained. The next Release makes it so, and starts there.
-    let mut away: Vec<Away> = Vec::new();
+    let mut away: Vec<DrainedCell> = Vec::new();
     for known in status.routing.away.iter().chain(&status.routing.superseded) {
         if !away.iter().any(|it| it.cell == known.cell) {
-            away.push(Away { returned: 0, probed: false, ..known.clone() });
+            away.push(DrainedCell { returned: 0, probed: false, ..known.clone() });
         }
     }
     let cell = |(planned, cell): (&PlannedCell, &CellStatus)| {

@@ -1,7 +1,8 @@
 //! Wanting a routing, reading it back, and writing the difference.
 
 use cellwise_api::{
-    Away, CellName, Duration, Environment, NoteKind, Plan, Reason, ReleaseSpec, ReleaseStatus, Step,
+    CellName, DrainedCell, Duration, Environment, NoteKind, Plan, Reason, ReleaseSpec,
+    ReleaseStatus, Step,
 };
 use jiff::Timestamp;
 
@@ -93,12 +94,12 @@ impl<'p> Run<'_, 'p> {
         lists.flat_map(|list| list.entries.iter().map(move |entry| (list, entry)))
     }
 
-    pub(super) fn away(&self, cell: usize) -> Option<&Away> {
+    pub(super) fn away(&self, cell: usize) -> Option<&DrainedCell> {
         self.status.routing.away.iter().find(|away| away.cell == *self.name(cell))
     }
 
     /// Changes the wanted routing.
-    pub(super) fn want(&mut self, away: Vec<Away>) {
+    pub(super) fn want(&mut self, away: Vec<DrainedCell>) {
         let routing = &mut self.status.routing;
         if routing.away == away {
             return;
@@ -128,7 +129,7 @@ impl<'p> Run<'_, 'p> {
     }
 
     /// Changes what is wanted for one cell that is away.
-    pub(super) fn want_for(&mut self, cell: usize, change: impl Fn(&mut Away)) {
+    pub(super) fn want_for(&mut self, cell: usize, change: impl Fn(&mut DrainedCell)) {
         let mut away = self.status.routing.away.clone();
         away.iter_mut().filter(|away| away.cell == *self.name(cell)).for_each(change);
         self.want(away);

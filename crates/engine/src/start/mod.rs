@@ -184,8 +184,10 @@ fn claim_and_start(
     status.epoch = Some(pass.clock.epoch.clone());
     status.environment_generation = environment.metadata.generation;
     // An earlier Release may have stopped anywhere in a cell's drain or return.
-    let superseded =
-        away.iter().map(|away| cellwise_api::Away { probed: true, ..away.clone() }).collect();
+    let superseded = away
+        .iter()
+        .map(|away| cellwise_api::DrainedCell { probed: true, ..away.clone() })
+        .collect();
     let cells = || status.plan.iter().flat_map(|plan| &plan.cells);
     away.retain(|away| {
         !cells().any(|cell| cell.cluster.name == away.cell && cell.method == Method::InPlace)

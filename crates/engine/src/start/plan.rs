@@ -135,6 +135,7 @@ pub(super) fn plan(
         Some(PlannedCell {
             cluster: member.cluster.clone(),
             method: member.method,
+            stages: Vec::new(),
             from: member.commit.clone()?,
             to: member.target.clone()?,
             version: member.version,

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use cellwise_api::FluxKind;
-use cellwise_engine::world::{Failure, ObjectRef, Permission};
+use cellwise_world::{Failure, ObjectRef, Permission};
 use kube::client::Body;
 use serde_json::Value;
 use tokio::{

@@ -1,7 +1,7 @@
 //! HelmCharts and HelmReleases, trimmed.
 
 use cellwise_api::{Duration, FluxKind};
-use cellwise_engine::world::{ChartStrategy, FluxRef, HelmChart, HelmRelease, ObjectRef};
+use cellwise_world::{ChartStrategy, FluxRef, HelmChart, HelmRelease, ObjectRef};
 use serde_json::Value;
 
 use super::reader::Reader;

@@ -1,7 +1,7 @@
 //! Kustomizations, trimmed, and what their inventories hold.
 
 use cellwise_api::{Duration, FluxKind};
-use cellwise_engine::world::{ConfigRef, FluxRef, Kustomization, ObjectRef};
+use cellwise_world::{ConfigRef, FluxRef, Kustomization, ObjectRef};
 use serde_json::Value;
 
 use super::{

@@ -9,7 +9,7 @@ mod sources;
 mod unready;
 mod watch;
 
-use cellwise_engine::world::{Failure, FluxRef, FluxRequest, Reconcile};
+use cellwise_world::{Failure, FluxRef, FluxRequest, Reconcile};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
@@ -43,7 +43,7 @@ pub(super) async fn reconcile(
 
 #[cfg(test)]
 mod tests {
-    use cellwise_engine::world::ObjectRef;
+    use cellwise_world::ObjectRef;
     use proptest::prelude::*;
 
     use super::*;

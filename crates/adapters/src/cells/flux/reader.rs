@@ -1,7 +1,7 @@
 //! Reading the fields that Flux's kinds share.
 
 use cellwise_api::{Duration, Truth};
-use cellwise_engine::world::{Artifact, ConfigRef, FluxCondition, FluxObject, FluxRef, ObjectRef};
+use cellwise_world::{Artifact, ConfigRef, FluxCondition, FluxObject, FluxRef, ObjectRef};
 use serde_json::Value;
 
 use super::kind;

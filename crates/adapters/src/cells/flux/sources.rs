@@ -1,7 +1,7 @@
 //! Flux's sources, trimmed.
 
 use cellwise_api::FluxKind;
-use cellwise_engine::world::{
+use cellwise_world::{
     ArtifactGenerator, ExternalArtifact, FluxObject, GitRepository, OciRepository,
 };
 use serde_json::Value;

@@ -1,7 +1,7 @@
 //! What the workloads of a Kustomization or a HelmRelease say of themselves.
 
 use cellwise_api::FluxKind;
-use cellwise_engine::world::{Failure, FluxRef};
+use cellwise_world::{Failure, FluxRef};
 use futures::future::try_join_all;
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cellwise_api::{FluxKind, NamespacedRef};
-use cellwise_engine::world::{
+use cellwise_world::{
     ArtifactGenerator, ExternalArtifact, Failure, FluxState, GitRepository, HelmChart, HelmRelease,
     Kustomization, ObjectRef, OciRepository,
 };

@@ -4,7 +4,7 @@ mod openpgp;
 mod ssh;
 
 use cellwise_api::Message;
-use cellwise_engine::world::{Failure, Signature};
+use cellwise_world::{Failure, Signature};
 use jiff::Timestamp;
 
 use crate::secrets::Secret;

@@ -4,7 +4,7 @@
 
 use std::{num::NonZeroU32, sync::Mutex, time::Duration};
 
-use cellwise_engine::world::Urgency;
+use cellwise_world::Urgency;
 use tokio::time::{Instant, sleep};
 
 use crate::{AzureRates, cache::lock};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cellwise_api::{CellName, Duration, Group, ProfileId, Quarter};
-use cellwise_engine::world::{Failure, Health, ObservedEndpoint, ObservedRouting, Setting};
+use cellwise_world::{Failure, Health, ObservedEndpoint, ObservedRouting, Setting};
 
 use super::profile::{self, Address, Endpoint, EndpointKind, Profile, is};
 

@@ -11,7 +11,7 @@ use std::{
 };
 
 use cellwise_api::{AzureTrafficManager, CellName, Group, ProfileId};
-use cellwise_engine::world::{EndpointChange, Failure, ObservedRouting, Urgency};
+use cellwise_world::{EndpointChange, Failure, ObservedRouting, Urgency};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value, json};
 use tokio::{

@@ -6,9 +6,7 @@ mod record;
 use std::sync::Arc;
 
 use cellwise_api::{CellName, Duration, PowerDns};
-use cellwise_engine::world::{
-    EndpointChange, Failure, Health, ObservedEndpoint, ObservedRouting, Urgency,
-};
+use cellwise_world::{EndpointChange, Failure, Health, ObservedEndpoint, ObservedRouting, Urgency};
 use reqwest::header::HeaderName;
 use serde::Deserialize;
 use url::Url;

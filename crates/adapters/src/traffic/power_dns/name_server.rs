@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use cellwise_api::{PowerDns, Subnet};
-use cellwise_engine::world::{Failure, Health};
+use cellwise_world::{Failure, Health};
 use hickory_proto::{
     op::{Edns, Message, Query},
     rr::{

@@ -4,7 +4,7 @@
 use std::fmt::Write;
 
 use cellwise_api::{Duration, Group, PowerDns, Quarter, Subnet};
-use cellwise_engine::world::Setting;
+use cellwise_world::Setting;
 use serde_json::{Value, json};
 
 use crate::traffic::Table;

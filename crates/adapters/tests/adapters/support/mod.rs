@@ -18,7 +18,7 @@ use cellwise_adapters::{
     Adapters, AzureConfig, AzureRates, Config, Fence, Scope, SecretData, SecretSource,
 };
 use cellwise_api::{ObjectName, SecretRef};
-use cellwise_engine::world::{Failure, FailureKind};
+use cellwise_world::{Failure, FailureKind};
 use futures::future::BoxFuture;
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};

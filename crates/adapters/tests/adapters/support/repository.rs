@@ -11,7 +11,7 @@ use std::{
 use axum::{body::Body, response::Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cellwise_api::{Commit, Repository, SecretRef, Verify};
-use cellwise_engine::world::{MoveBranch, query};
+use cellwise_world::{MoveBranch, query};
 use tempfile::TempDir;
 
 use super::{

@@ -6,7 +6,7 @@ import { ago, badge, clock, counted, hash, spaced, tone } from "./words.js";
 /** @typedef {import("./page.js").Environment} Environment */
 /** @typedef {import("./page.js").Release} Release */
 /** @typedef {import("./dom.js").Child} Child */
-/** @typedef {{cell: string, standIns: string[], returned: number}} Away */
+/** @typedef {{cell: string, standIns: string[], returned: number}} DrainedCell */
 /** @typedef {{name: string, verdict: string, value?: string, limit?: string, series?: string, breachedSince?: string}} Gate */
 /** @typedef {{name: string, step: string, direction: string, commit: string, previousCommit: string, upgrade?: {version: string}, gates?: Gate[], judgedAt?: string, work?: {tests?: {name: string, state: string}[]}}} Progress */
 
@@ -21,7 +21,7 @@ const STEPS = {
 };
 
 /**
- * @param {Away[]} away
+ * @param {DrainedCell[]} away
  * @param {string} cell
  * @returns {string[]} The cell that serves each of this cell's quarters.
  */
@@ -95,7 +95,7 @@ function column(...children) {
 
 /**
  * How far the routing shown can be trusted.
- * @param {{away?: Away[], superseded?: Away[], confirmedAt?: string, unsettledSince?: string}} routing
+ * @param {{away?: DrainedCell[], superseded?: DrainedCell[], confirmedAt?: string, unsettledSince?: string}} routing
  * @returns {Child}
  */
 function settling({ away, superseded, confirmedAt, unsettledSince }) {

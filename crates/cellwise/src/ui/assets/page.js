@@ -14,7 +14,7 @@ import { ago, badge, prose, spaced } from "./words.js";
  * @property {?{type: string, status: string, reason: string, message: string}[]} conditions
  * @property {?{uid: string}} claim
  * @property {?{name: string, commit: string}[]} records
- * @property {?import("./cells.js").Away[]} away
+ * @property {?import("./cells.js").DrainedCell[]} away
  * @property {?{zone: string, group: string, cell: string}[]} foreign
  */
 

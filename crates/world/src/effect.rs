@@ -196,7 +196,7 @@ pub struct Notify {
 
 impl Effect {
     /// Whether it writes to the hub, where every write is conditional on a resource version.
-    pub(crate) fn is_in_hub(&self) -> bool {
+    pub fn is_in_hub(&self) -> bool {
         matches!(self, Self::AddFinalizer | Self::RemoveFinalizer | Self::Record(_))
     }
 }

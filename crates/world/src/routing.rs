@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cellwise_api::{CellName, Duration, Group};
+use cellwise_api::{CellName, Change, Duration, Group};
 
 /// A zone's routing: for each quarter, the cells in order of priority.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,11 +81,11 @@ pub enum Urgency {
 
 impl Urgency {
     /// What a Release has even while no cell is out.
-    pub(crate) fn of(spec: &cellwise_api::ReleaseSpec) -> Self {
-        match (&spec.rollback_of, spec.urgent) {
-            (Some(_), _) => Self::Rollback,
-            (None, true) => Self::CellOut,
-            (None, false) => Self::Routine,
+    pub fn of(spec: &cellwise_api::ReleaseSpec) -> Self {
+        match spec.change() {
+            Some(Change::RollbackOf(_)) => Self::Rollback,
+            _ if spec.urgent => Self::CellOut,
+            _ => Self::Routine,
         }
     }
 }

@@ -84,7 +84,7 @@ fn standing(release: &Release) -> Standing {
         };
     }
     let reason = status.and_then(|status| status.reason);
-    let held = spec.dry_run || spec.suspend || crate::release::wants_abort(release);
+    let held = spec.dry_run || spec.suspend || release.wants_abort();
     if !held
         && matches!(reason, None | Some(Reason::Queued | Reason::Claiming | Reason::OutsideWindow))
     {
@@ -148,10 +148,12 @@ impl EnvironmentSummary {
     }
 }
 
-pub(crate) fn created(meta: &ObjectMeta) -> Option<Timestamp> {
+/// When an object was created.
+pub fn created(meta: &ObjectMeta) -> Option<Timestamp> {
     meta.creation_timestamp.as_ref().map(|time| time.0)
 }
 
-pub(crate) fn has_finalizer(meta: &ObjectMeta) -> bool {
+/// Whether an object has our finalizer.
+pub fn has_finalizer(meta: &ObjectMeta) -> bool {
     meta.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
 }
