@@ -5,6 +5,7 @@ mod cluster;
 mod effect;
 mod failure;
 mod flux;
+mod flux_object;
 mod git;
 mod hub;
 mod metrics;

@@ -8,7 +8,6 @@
 
 mod address;
 mod graph;
-mod object;
 mod resource;
 mod retry;
 mod revision;

@@ -5,7 +5,6 @@ use sha2::{Digest, Sha256};
 
 use super::{
     graph::{Graph, Node, Tie},
-    object::is,
     resource::{Resource, key},
     revision::{hash_of, is_at, shown},
 };
@@ -86,7 +85,7 @@ pub(super) fn has_written(graph: &Graph<'_>, node: &Node<'_>) -> bool {
 }
 
 fn is_checking_health(kustomization: &Kustomization) -> bool {
-    is(kustomization.healthy.as_ref(), Truth::Unknown).is_some()
+    kustomization.healthy.as_ref().is_some_and(|healthy| healthy.status == Truth::Unknown)
 }
 
 fn has_attempted(graph: &Graph<'_>, it: &Kustomization) -> bool {
@@ -145,7 +144,7 @@ pub(super) fn cause(resource: Resource<'_>) -> Option<&FluxCondition> {
         ["Rollback", "Uninstall"].iter().any(|action| ready.reason.starts_with(action))
     });
     let own = if about_helm { released } else { &object.ready };
-    is(own.as_ref(), Truth::False)
+    own.as_ref().filter(|condition| condition.status == Truth::False)
 }
 
 /// The nodes of the other objects that it has created.
