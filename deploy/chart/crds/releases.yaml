@@ -1343,6 +1343,20 @@ spec:
                               - secretRef
                               type: object
                           type: object
+                        stages:
+                          description: What is done to it, in order. A plan without them gets those of its `method`.
+                          items:
+                            description: One part of a cell's release.
+                            enum:
+                            - Drain
+                            - Apply
+                            - Test
+                            - Probe
+                            - Expose
+                            - Rejoin
+                            - Soak
+                            type: string
+                          type: array
                         standIns:
                           description: Where its four quarters go if every cell stays healthy.
                           items:
