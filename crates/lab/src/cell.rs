@@ -1,21 +1,19 @@
 //! One cell: a real API server, with the fake kubelet and application.
 
-use std::net::Ipv4Addr;
-
 use anyhow::Result;
 use serde_json::Value;
 
 use crate::cluster::{ADMIN, Cluster, Etcd, WatchCache};
 use crate::fakes::app::App;
 use crate::fakes::kubelet;
-use crate::fakes::machines::Machines;
-use crate::fault::Switch;
-use crate::fleet::Site;
+use crate::fakes::machines::{HostedCell, Machines};
 use crate::info::CellInfo;
 use crate::net::{Port, Server};
 use crate::objects::parse_yaml;
+use crate::place::Place;
 use crate::process::run_text;
-use crate::records::ClientId;
+use crate::site::Site;
+use crate::switch::Switch;
 
 /// The user that the operator is in a cell.
 pub const ACCOUNT: &str = "system:serviceaccount:cellwise-system:cellwise-cell";
@@ -26,47 +24,6 @@ const ROLES: [&str; 4] = [
     include_str!("../manifests/cell-guardrails.yaml"),
     include_str!("../manifests/cell-upgrades.yaml"),
 ];
-
-/// The name and addresses of a cell.
-#[derive(Clone)]
-pub struct Place {
-    pub name: String,
-    pub address: Ipv4Addr,
-    /// The network address of each quarter's /16. The stateful cell has none.
-    pub blocks: Vec<Ipv4Addr>,
-}
-
-impl Place {
-    /// The place of cell `az<number>`, for a number from 1 to 32.
-    pub fn serving(number: u8) -> Self {
-        let blocks = (0..4).map(|quarter| Ipv4Addr::new(127, 12 + 4 * number + quarter, 0, 0));
-        let address = Ipv4Addr::new(127, 0, 1, number);
-        Self { name: format!("az{number}"), address, blocks: blocks.collect() }
-    }
-
-    pub fn stateful() -> Self {
-        Self { name: "sf".to_owned(), address: Ipv4Addr::new(127, 0, 1, 100), blocks: Vec::new() }
-    }
-
-    pub fn is_stateful(&self) -> bool {
-        self.blocks.is_empty()
-    }
-
-    pub fn branch(&self) -> String {
-        format!("lab-{}", self.name)
-    }
-
-    /// Each quarter's address blocks.
-    pub fn subnets(&self) -> Vec<Vec<String>> {
-        self.blocks.iter().map(|block| vec![format!("{block}/16")]).collect()
-    }
-
-    /// Each quarter's client, with its block.
-    pub fn quarters(&self) -> impl Iterator<Item = (ClientId, Ipv4Addr)> {
-        let id = |quarter| ClientId { home: self.name.clone(), quarter: Some(quarter) };
-        (1..=4).map(id).zip(self.blocks.iter().copied())
-    }
-}
 
 pub struct Cell {
     pub place: Place,
@@ -90,6 +47,14 @@ impl Cell {
         kubelet::start(&cluster.objects, &place.name, app.clone()).await?;
         let machines = Machines::new(&place.name, &cluster.objects, app);
         Ok(Self { place, cluster, gateway, machines })
+    }
+
+    pub fn hosted(&self) -> HostedCell {
+        HostedCell {
+            place: self.place.clone(),
+            machines: self.machines.clone(),
+            admin_kubeconfig: self.cluster.kubeconfig(ADMIN),
+        }
     }
 
     pub fn info(&self) -> CellInfo {

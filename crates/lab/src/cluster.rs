@@ -10,11 +10,11 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::directory::write;
-use crate::fleet::Site;
 use crate::info::NAMESPACE;
 use crate::net::Port;
 use crate::objects::Objects;
 use crate::process::Daemon;
+use crate::site::Site;
 use crate::wait::{PATIENCE, wait_for};
 
 pub const ADMIN: &str = "admin";

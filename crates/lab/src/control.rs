@@ -9,10 +9,11 @@ use axum::routing::post;
 use axum::{Json, Router};
 
 use crate::credentials::{Login, client_trusting, install_crypto};
-use crate::fault::{Fault, Switch};
+use crate::fault::Fault;
 use crate::fleet::Fleet;
 use crate::info::{Info, Service};
 use crate::net::{Port, Server};
+use crate::switch::Switch;
 use crate::wait::PATIENCE;
 
 pub fn start(fleet: &Arc<Fleet>) -> Result<(Server, Service)> {

@@ -9,15 +9,7 @@ use crate::fakes::azure::Trouble;
 use crate::fakes::azure::nexus::NexusFault;
 use crate::fakes::talos::Health;
 use crate::fleet::Fleet;
-
-/// Whether a fault is in force.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Switch {
-    /// It is.
-    On,
-    /// It is not.
-    Off,
-}
+use crate::switch::Switch;
 
 /// Something to break. Azure's faults queue up, and each ends by itself after its requests.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, clap::Subcommand)]

@@ -2,80 +2,36 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use axum::Router;
 use futures::future::try_join_all;
-use serde_json::{Value, json};
 
-use crate::cell::{self, Cell, Place};
+use crate::cell::{self, Cell};
 use crate::cluster::{Cluster, Etcd, WatchCache};
-use crate::credentials::{Pki, Secrets};
-use crate::directory::STATE;
 use crate::fakes::app::App;
 use crate::fakes::azure::Azure;
 use crate::fakes::flux::{self, Builder, FluxReady};
 use crate::fakes::talos::Talos;
 use crate::flux::{Controllers, Flux, RealFlux, build_controllers, settle};
 use crate::git_server::GitServer;
-use crate::info::Service;
 use crate::lab::Options;
-use crate::net::{Port, Server};
+use crate::net::Port;
+use crate::place::Place;
 use crate::platform::Platform;
-use crate::process::Launcher;
-use crate::programs::{cache_dir, fetch_programs};
+use crate::programs::cache_dir;
 use crate::prometheus::Prometheus;
 use crate::records::{ClientId, ClientRecord};
 use crate::repository::{History, Repository};
 use crate::shared::Journal;
+use crate::site::Site;
 use crate::traffic::Provider;
 use crate::wait::{PATIENCE, lock_file, wait_for};
 use crate::{clients, hub};
 
 /// An address in no cell's blocks.
 const STRANGER: Ipv4Addr = Ipv4Addr::new(127, 250, 0, 1);
-
-/// What every part needs in order to start.
-#[derive(Clone)]
-pub struct Site {
-    pub dir: PathBuf,
-    pub state: PathBuf,
-    pub bin: PathBuf,
-    pub launcher: Launcher,
-    pub pki: Arc<Pki>,
-    pub secrets: Secrets,
-    /// What the fake Azure issues for AKS. Every API server takes it for the cells' account.
-    pub entra_token: String,
-}
-
-impl Site {
-    pub async fn prepare(dir: &Path, launcher: Launcher) -> Result<Self> {
-        let bin = fetch_programs().await?;
-        let state = dir.join(STATE);
-        let pki = Arc::new(Pki::generate(&state)?);
-        let secrets = Secrets::default();
-        let entra_token = secrets.generate("entra-token")?;
-        Ok(Self { dir: dir.to_owned(), state, bin, launcher, pki, secrets, entra_token })
-    }
-
-    /// A command for one of the downloaded programs.
-    pub fn program(&self, name: &str) -> Command {
-        self.launcher.command(self.bin.join(name))
-    }
-
-    /// Serves `router` over TLS.
-    pub fn serve(&self, port: Port, router: Router) -> Result<Server> {
-        Server::start(port, Some(self.pki.acceptor.clone()), router)
-    }
-
-    /// The data of a Secret that gives access to `service`.
-    pub fn secret_data(&self, service: &Service) -> Value {
-        json!({"username": service.username, "password": service.password, "ca.crt": self.pki.ca_pem})
-    }
-}
 
 /// Everything in a lab but the operator.
 pub struct Fleet {
@@ -144,9 +100,10 @@ impl Fleet {
             Some(bin) => start_real_flux(&site, &bin, &cells).await?,
             None => BTreeMap::new(),
         };
-        let azure = Azure::start(&site, &cells, app_port).await?;
+        let hosted: Vec<_> = cells.iter().map(Cell::hosted).collect();
+        let azure = Azure::start(&site, &hosted, app_port).await?;
         let provider = Provider::start(options.traffic, &site, &azure).await?;
-        let talos = Talos::start(&site, &cells).await?;
+        let talos = Talos::start(&site, &hosted).await?;
         let fleet = Self {
             site,
             repository,

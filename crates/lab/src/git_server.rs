@@ -17,13 +17,13 @@ use tokio::sync::{Mutex, watch};
 
 use crate::credentials::Login;
 use crate::directory::write;
-use crate::fault::Switch;
-use crate::fleet::Site;
 use crate::info::{Commit, Service};
 use crate::net::{Port, Server};
 use crate::process::run;
 use crate::repository::Repository;
 use crate::shared::Journal;
+use crate::site::Site;
+use crate::switch::Switch;
 
 const PREFIX: &str = "/fleet.git";
 

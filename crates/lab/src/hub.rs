@@ -7,10 +7,11 @@ use crate::cell::{self, Cell};
 use crate::cluster::{Cluster, Etcd, WatchCache};
 use crate::credentials::Person;
 use crate::fakes::azure::{CLIENT_ID, TENANT_ID};
-use crate::fleet::{Fleet, Site};
+use crate::fleet::Fleet;
 use crate::info::{Commit, ENVIRONMENT, HOST, NAMESPACE};
 use crate::objects::{self, parse_yaml};
 use crate::platform::Platform;
+use crate::site::Site;
 
 /// The user that the operator is in the hub.
 pub const ACCOUNT: &str = "system:serviceaccount:cellwise-system:cellwise";

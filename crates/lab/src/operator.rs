@@ -11,9 +11,9 @@ use rustix::process::Signal;
 
 use crate::directory::{OPERATOR_CACHE, OPERATOR_LOG, write};
 use crate::fakes::azure::{Azure, CLIENT_ID, TENANT_ID};
-use crate::fleet::Site;
 use crate::info::{NAMESPACE, OperatorCommand};
 use crate::process::{Daemon, Launcher};
+use crate::site::Site;
 
 pub const PROGRAM: &str = "cellwise";
 

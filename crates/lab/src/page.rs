@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 
 use crate::directory::write;
-use crate::fleet::Site;
 use crate::process::Daemon;
+use crate::site::Site;
 use crate::wait::{PATIENCE, wait_for};
 
 /// The live page's server. Dropping this handle leaves it running until the lab ends.

@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::cell::Place;
-use crate::fleet::Site;
 use crate::info::HOST;
 use crate::net::Port;
+use crate::place::Place;
 use crate::process::run;
+use crate::site::Site;
 use crate::wait::{PATIENCE, wait_for};
 
 const PROGRAM: &str = "/usr/sbin/pdns_server";

@@ -16,12 +16,12 @@ use serde_json::{Value, json};
 use crate::credentials::Login;
 use crate::directory::write;
 use crate::fakes::app::{App, exposition};
-use crate::fleet::Site;
 use crate::info::Service;
 use crate::net::{Port, Server};
 use crate::objects::items;
 use crate::process::Daemon;
 use crate::shared::Shared;
+use crate::site::Site;
 use crate::wait::{PATIENCE, wait_for};
 
 /// Like Mimir's, so that a client which drops the path of its base URL is found out.

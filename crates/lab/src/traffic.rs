@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::fakes::azure::{Azure, PROFILE_ID};
 use crate::fakes::webhook::Webhook;
-use crate::fleet::{Fleet, Site};
+use crate::fleet::Fleet;
 use crate::power_dns::PowerDns;
+use crate::site::Site;
 
 /// A traffic provider.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -24,12 +24,12 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::credentials::authorization;
-use crate::fleet::Site;
 use crate::info::Commit;
 use crate::net::{Port, Server};
 use crate::objects::text;
 use crate::repository::Repository;
 use crate::shared::{Journal, Shared};
+use crate::site::Site;
 
 /// How long each of Flux's two controllers takes.
 const FLUX_TIME: Duration = Duration::from_millis(200);

@@ -13,19 +13,19 @@ use serde_json::{Value, json};
 
 use super::light::Light;
 use super::timeline::{Timeline, reactions};
-use crate::cell::Place;
 use crate::cluster::{self, Cluster, Etcd, WatchCache};
 use crate::directory::{Directory, STATE};
 use crate::fakes::azure::Azure;
-use crate::fleet::Site;
 use crate::git_server::GitServer;
 use crate::hub::{self, API_VERSION};
 use crate::info::{Commit, NAMESPACE, OperatorCommand};
 use crate::net::Port;
 use crate::objects;
 use crate::operator::{self, Operator};
+use crate::place::Place;
 use crate::process::Group;
 use crate::repository::{History, Repository};
+use crate::site::Site;
 use crate::wait::{PATIENCE, wait_for};
 
 pub struct Rig {

@@ -18,12 +18,12 @@ use tokio::sync::watch;
 
 use super::controller::{Key, Next, Queue, Reconciler, referent, requested_at};
 use super::status::{Status, Truth};
-use crate::fault::Switch;
-use crate::fleet::Site;
 use crate::net::{Port, Server};
 use crate::objects::{self, Objects, condition, items, now, text};
 use crate::process::run;
 use crate::shared::Shared;
+use crate::site::Site;
+use crate::switch::Switch;
 
 const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 /// Looking this often stands in for the real one's watch on its sources.

@@ -1,5 +1,6 @@
 //! The fake machines of a cell, which all three fake platforms upgrade.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,9 +9,10 @@ use kube::api::{Api, DynamicObject, Patch, PatchParams};
 use serde_json::json;
 
 use super::app::App;
-use crate::fault::Switch;
 use crate::objects::{self, Objects, patch_status};
+use crate::place::Place;
 use crate::shared::{Journal, Shared};
+use crate::switch::Switch;
 
 pub const NODES: [&str; 5] = ["cp-1", "cp-2", "cp-3", "worker-1", "worker-2"];
 /// What the kubelets run at first. The real API server is a minor ahead, as is allowed.
@@ -28,6 +30,13 @@ pub struct Operation {
     pub cell: String,
     /// A node, a pool or a rack, `control plane` or `kubernetes`.
     pub part: String,
+}
+
+/// What a fake platform is told of a cell.
+pub struct HostedCell {
+    pub place: Place,
+    pub machines: Machines,
+    pub admin_kubeconfig: PathBuf,
 }
 
 #[derive(Clone)]

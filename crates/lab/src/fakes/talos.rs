@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::machines::{Machines, NODES};
-use crate::cell::Cell;
-use crate::fleet::Site;
+use super::machines::{HostedCell, Machines, NODES};
 use crate::process::run;
 use crate::shared::{Journal, Shared};
+use crate::site::Site;
 
 const VERSION: &str = "v1.11.5";
 const INSTALLER: &str = "registry.example.test/installer";
@@ -51,7 +50,7 @@ struct Cluster {
 }
 
 impl Talos {
-    pub async fn start(site: &Site, cells: &[Cell]) -> Result<Arc<Self>> {
+    pub async fn start(site: &Site, cells: &[HostedCell]) -> Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let script = include_str!("../../manifests/talosctl")
             .replace("@PORT@", &listener.local_addr()?.port().to_string());
@@ -60,7 +59,7 @@ impl Talos {
         let mut install = site.launcher.command("sh");
         install.args(["-c", r#"cat >"$0" && chmod +x "$0""#]).arg(&program);
         run(install, script.as_bytes()).await?;
-        let cluster = |cell: &Cell| {
+        let cluster = |cell: &HostedCell| {
             let versions =
                 Shared::new(NODES.map(|node| (node.to_owned(), Some(VERSION.to_owned()))).into());
             let context = format!("context: {}", site.secrets.generate("talosconfig")?);

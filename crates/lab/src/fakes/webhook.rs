@@ -16,10 +16,10 @@ use sha2::{Digest, Sha256};
 use super::azure::model::{Endpoint, Monitor, PARENT, TTL, TrafficManager};
 use super::azure::{EndpointId, EndpointSetting, EndpointStatus};
 use crate::credentials::Login;
-use crate::fleet::Site;
 use crate::info::Service;
 use crate::net::{Port, Server};
 use crate::shared::Shared;
+use crate::site::Site;
 
 const PATH: &str = "/routing/shop";
 

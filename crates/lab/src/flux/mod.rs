@@ -13,11 +13,11 @@ pub use self::build::build_controllers;
 pub use self::objects::{rerun, settle};
 use crate::cluster::{ADMIN, Cluster};
 use crate::fakes::generator::Generator;
-use crate::fault::Switch;
-use crate::fleet::Site;
 use crate::layout::Layout;
 use crate::net::Port;
 use crate::process::Daemon;
+use crate::site::Site;
+use crate::switch::Switch;
 
 /// The Flux in each cell of a lab. The default is the fake, on the plain layout.
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 
 use super::operations::{Answer, Operations, Style};
 use super::resources::{GROUP, Reply, not_found};
-use crate::cell::Cell;
-use crate::cluster::ADMIN;
-use crate::fakes::machines::{KUBERNETES, Machines};
+use crate::fakes::machines::{HostedCell, KUBERNETES, Machines};
 use crate::objects::{items, text};
 use crate::shared::Shared;
 
@@ -36,10 +34,10 @@ struct Cluster {
 pub struct Clusters(HashMap<String, Cluster>);
 
 impl Clusters {
-    pub fn new(cells: &[Cell]) -> Result<Self> {
-        let entry = |cell: &Cell| {
+    pub fn new(cells: &[HostedCell]) -> Result<Self> {
+        let entry = |cell: &HostedCell| {
             let mut kubeconfig: Value =
-                serde_json::from_slice(&std::fs::read(cell.cluster.kubeconfig(ADMIN))?)?;
+                serde_json::from_slice(&std::fs::read(&cell.admin_kubeconfig)?)?;
             kubeconfig["users"][0]["user"] = json!({"exec": {
                 "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "kubelogin", "args": ["get-token"],
             }});

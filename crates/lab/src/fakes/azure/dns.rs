@@ -63,7 +63,7 @@ mod tests {
     use hickory_proto::rr::rdata::opt::ClientSubnet;
 
     use super::*;
-    use crate::cell::Place;
+    use crate::place::Place;
 
     #[test]
     fn the_client_subnet_wins_over_the_sender_and_noise_is_ignored() {

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::Cloud;
 use crate::credentials::{Secrets, authorization};
-use crate::fleet::Site;
 use crate::shared::Shared;
+use crate::site::Site;
 
 pub const TENANT_ID: &str = "11111111-1111-1111-1111-111111111111";
 pub const CLIENT_ID: &str = "22222222-2222-2222-2222-222222222222";

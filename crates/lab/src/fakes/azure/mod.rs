@@ -31,11 +31,12 @@ pub use self::model::{EndpointId, EndpointSetting, EndpointStatus};
 pub use self::resources::PROFILE_ID;
 pub use self::trouble::Trouble;
 use self::trouble::Troubles;
-use crate::cell::{Cell, Place};
-use crate::fleet::Site;
+use crate::fakes::machines::HostedCell;
 use crate::info::AzureInfo;
 use crate::net::{Port, Server};
+use crate::place::Place;
 use crate::shared::{Journal, Shared};
+use crate::site::Site;
 use crate::wait::{PATIENCE, wait_for};
 
 pub struct Azure {
@@ -61,7 +62,7 @@ struct Cloud {
 }
 
 impl Azure {
-    pub async fn start(site: &Site, cells: &[Cell], app_port: u16) -> Result<Self> {
+    pub async fn start(site: &Site, cells: &[HostedCell], app_port: u16) -> Result<Self> {
         let serving: Vec<_> =
             cells.iter().map(|cell| cell.place.clone()).filter(|it| !it.is_stateful()).collect();
         let (port, model) = (Port::any()?, Shared::new(TrafficManager::new(&serving, app_port)));

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::cell::Place;
+use crate::place::Place;
 
 pub const PARENT: &str = "shop";
 pub const TTL: u32 = 1;

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use super::operations::{Answer, Operations, Style};
 use super::resources::{GROUP, error, not_found};
-use crate::cell::Cell;
-use crate::fakes::machines::Machines;
+use crate::fakes::machines::{HostedCell, Machines};
 use crate::shared::Shared;
 
 const VERSION: &str = "4.10.0";
@@ -55,7 +54,7 @@ pub struct Clusters {
 }
 
 impl Clusters {
-    pub fn new(cells: &[Cell], url: String) -> Self {
+    pub fn new(cells: &[HostedCell], url: String) -> Self {
         let state =
             || Shared::new(State { version: VERSION, status: "Running", actions: BTreeMap::new() });
         let all =

@@ -11,11 +11,11 @@ use tokio::sync::Mutex;
 
 use crate::directory::write;
 use crate::fakes::controller::Key;
-use crate::fleet::Site;
 use crate::info::Commit;
 use crate::objects::{parse_yaml, text};
 use crate::process::run_text;
 use crate::repository::Repository;
+use crate::site::Site;
 
 #[derive(Clone)]
 pub enum Build {
