@@ -1,15 +1,15 @@
 //! `cellwise check`: an Environment's file, and then all that it names.
 
-use std::process::ExitCode;
+use std::{convert::Infallible, process::ExitCode};
 
 use anyhow::{Context, ensure};
 use cellwise_adapters::{Adapters, NO_IDENTITY, Rewind, Scope};
 use cellwise_api::{Check, CheckName, CheckResult, Duration, Environment, Message};
 use cellwise_engine::{
-    Clock, Fact, Facts, Next, Pace,
+    Clock, Fact, Facts, Pace,
     world::{Answer, EnvironmentSummary, Query},
 };
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -96,8 +96,9 @@ async fn survey(
     existing: &[Environment],
     call_timeout: Duration,
 ) -> anyhow::Result<Vec<Check>> {
-    let (name, began, mut facts) = (scope.environment.parse()?, Timestamp::now(), Facts::default());
-    loop {
+    let name = scope.environment.parse()?;
+    let began = Timestamp::now();
+    let step = |facts: &Facts| {
         let clock = Clock {
             epoch: String::new(),
             epoch_began: began,
@@ -105,23 +106,20 @@ async fn survey(
             now: Timestamp::now(),
             pace: Pace { poll: call_timeout, call_timeout },
         };
-        let queries = match cellwise_engine::survey(&name, environment, &facts, &clock) {
-            Next::Decided(decision) => return Ok(decision.status),
-            Next::Need(queries) => queries,
+        cellwise_engine::survey(&name, environment, facts, &clock)
+    };
+    let answer = async |query: Query| {
+        let result = match &query {
+            Query::Environments(_) => Ok(Answer::Environments(
+                existing.iter().map(|other| EnvironmentSummary::of(other).into()).collect(),
+            )),
+            outside => adapters.answer(scope, outside).await,
         };
-        let answer = async |query: Query| {
-            let result = match &query {
-                Query::Environments(_) => Ok(Answer::Environments(
-                    existing.iter().map(|it| EnvironmentSummary::of(it).into()).collect(),
-                )),
-                outside => adapters.answer(scope, outside).await,
-            };
-            (query, Fact { result, observed_at: Timestamp::now() })
-        };
-        for (query, fact) in join_all(queries.into_iter().map(answer)).await {
-            facts.learn(query, fact);
-        }
-    }
+        (query, Fact { result, observed_at: Timestamp::now() })
+    };
+    let answer_all =
+        |queries: Vec<Query>| join_all(queries.into_iter().map(&answer)).map(Ok::<_, Infallible>);
+    Ok(cellwise_engine::decide(&mut Facts::default(), step, answer_all).await?.status)
 }
 
 async fn rewind(adapters: &Adapters, scope: &Scope, environment: &Environment) -> Vec<Check> {

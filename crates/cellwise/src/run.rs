@@ -63,8 +63,8 @@ pub(crate) async fn main(
     // Each cell in use takes three connections, and the soft limit is often 1,024.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
 
     let shard = Shard { namespace, selector: args.selector.unwrap_or_default() };
     let settings = Settings {

@@ -13,6 +13,7 @@
 
 mod approval;
 mod environment;
+mod exchange;
 mod fleet;
 mod flux;
 mod gate;
@@ -30,6 +31,7 @@ mod window;
 pub use approval::digest as plan_digest;
 pub use cellwise_world as world;
 pub use environment::step_environment;
+pub use exchange::{Undecided, decide};
 pub use pass::{Clock, Decision, Fact, Facts, Next, Pace};
 pub use release::step;
 pub use start::survey;

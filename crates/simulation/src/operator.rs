@@ -1,10 +1,16 @@
 //! The operator's loop, with a fault at any call.
 
-use std::collections::BTreeMap;
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    future::ready,
+    pin::pin,
+    task::{Context, Poll, Waker},
+};
 
 use cellwise_api::{Duration, Note, Phase, ReleaseStatus, audit::Key};
 use cellwise_engine::{
-    Clock, Decision, Fact, Facts, Next, Pace, step, step_environment,
+    Clock, Decision, Fact, Facts, Next, Pace, Undecided, step, step_environment,
     world::{Effect, EnvironmentSummary, Failure, FailureKind, Query, ReleaseSummary, Urgency},
 };
 
@@ -311,7 +317,7 @@ impl Sim {
     ) -> Result<Decision<S>, Died> {
         let skew = self.world.skew;
         let (epoch_began, pass_began) = (timestamp(self.epoch.1 + skew), timestamp(began + skew));
-        let mut clock = Clock {
+        let clock = Clock {
             epoch: self.epoch.0.to_string(),
             epoch_began,
             pass_began,
@@ -327,33 +333,41 @@ impl Sim {
             let result = self.world.answer(&query);
             facts.learn(query, Fact { result, observed_at: clock.now });
         }
-        for _ in 0..64 {
-            let queries = match step(facts, &clock) {
-                Next::Decided(decision) => return Ok(*decision),
-                Next::Need(queries) => queries,
+        let clock = RefCell::new(clock);
+        let mut answer = |query: Query| {
+            self.foresight.iter_mut().for_each(|foresight| foresight.note(&query, &self.world));
+            self.zone_reads += usize::from(matches!(query, Query::Routing(_)));
+            let result = match self.fault(false) {
+                None => self.world.answer(&query),
+                Some(Fault::Fail) => Err(Failure::unavailable("connection refused")),
+                Some(Fault::LoseReply) => {
+                    self.wait(self.call_timeout);
+                    Err(Failure::unavailable("timed out"))
+                }
+                Some(Fault::Late) => {
+                    let answer = self.world.answer(&query);
+                    self.wait(self.call_timeout - 1);
+                    answer
+                }
+                Some(Fault::Crash | Fault::CrashInFlight) => return Err(Died),
             };
-            for query in queries {
-                self.foresight.iter_mut().for_each(|it| it.note(&query, &self.world));
-                self.zone_reads += usize::from(matches!(query, Query::Routing(_)));
-                let result = match self.fault(false) {
-                    None => self.world.answer(&query),
-                    Some(Fault::Fail) => Err(Failure::unavailable("connection refused")),
-                    Some(Fault::LoseReply) => {
-                        self.wait(self.call_timeout);
-                        Err(Failure::unavailable("timed out"))
-                    }
-                    Some(Fault::Late) => {
-                        let answer = self.world.answer(&query);
-                        self.wait(self.call_timeout - 1);
-                        answer
-                    }
-                    Some(Fault::Crash | Fault::CrashInFlight) => return Err(Died),
-                };
-                clock.now = timestamp(self.world.now + skew);
-                facts.learn(query, Fact { result, observed_at: clock.now });
-            }
+            let observed_at = timestamp(self.world.now + skew);
+            clock.borrow_mut().now = observed_at;
+            Ok((query, Fact { result, observed_at }))
+        };
+        // Every answer is ready at once, so one poll runs the whole exchange.
+        let ending = pin!(cellwise_engine::decide(
+            facts,
+            |facts| step(facts, &clock.borrow()),
+            |queries| ready(queries.into_iter().map(&mut answer).collect()),
+        ))
+        .poll(&mut Context::from_waker(Waker::noop()));
+        match ending {
+            Poll::Ready(Ok(decision)) => Ok(decision),
+            Poll::Ready(Err(Undecided::Interrupted(Died))) => Err(Died),
+            Poll::Ready(Err(Undecided::KeptAsking)) => self.fail("the engine kept asking"),
+            Poll::Pending => self.fail("the engine awaited something other than an answer"),
         }
-        self.fail("the engine kept asking")
     }
 
     fn write(&mut self, write: Write) -> Result<Result<(), Failure>, Died> {
