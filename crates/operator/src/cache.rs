@@ -3,52 +3,25 @@
 
 use std::{
     collections::BTreeMap,
-    fmt,
     sync::{Arc, Mutex},
 };
 
-use cellwise_api::Approval;
+use cellwise_api::{Approval, Environment, Release};
 use cellwise_engine::world::{EnvironmentSummary, ReleaseSummary};
-use kube::api::ObjectMeta;
 use tokio::sync::watch;
 
 use crate::{
-    metrics::{EnvironmentState, ReleaseState},
-    tasks::{Subject, lock},
+    gauge_state::{EnvironmentState, ReleaseState},
+    key::{Key, ObjectId, ObjectKind},
+    lock::lock,
+    shard::Shard,
 };
-
-/// A namespaced object.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Key {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn of(meta: &ObjectMeta) -> Self {
-        Self {
-            namespace: meta.namespace.clone().unwrap_or_default(),
-            name: meta.name.clone().unwrap_or_default(),
-        }
-    }
-
-    /// Another object in the same namespace.
-    pub fn beside(&self, name: &str) -> Self {
-        Self { namespace: self.namespace.clone(), name: name.into() }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
 
 /// Kept current, but left out of the comparison that decides whom to wake.
 #[derive(Debug, Clone)]
-pub(crate) struct Quiet<T>(pub T);
+pub(crate) struct Uncompared<T>(pub T);
 
-impl<T> PartialEq for Quiet<T> {
+impl<T> PartialEq for Uncompared<T> {
     fn eq(&self, _: &Self) -> bool {
         true
     }
@@ -60,16 +33,40 @@ pub(crate) struct CachedRelease {
     pub generation: Option<i64>,
     /// Whether the shard's selector matches its labels.
     pub selected: bool,
-    pub state: Quiet<Option<ReleaseState>>,
+    pub gauges: Uncompared<Option<ReleaseState>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct CachedEnvironment {
     pub summary: Arc<EnvironmentSummary>,
     pub claim: Option<String>,
-    pub version: Option<String>,
+    pub resource_version: Option<String>,
     pub selected: bool,
-    pub state: Quiet<EnvironmentState>,
+    pub gauges: Uncompared<EnvironmentState>,
+}
+
+impl CachedRelease {
+    pub fn of(release: &Release, shard: &Shard) -> Self {
+        Self {
+            summary: ReleaseSummary::of(release),
+            generation: release.metadata.generation,
+            selected: shard.selects(&release.metadata),
+            gauges: Uncompared(ReleaseState::of(release)),
+        }
+    }
+}
+
+impl CachedEnvironment {
+    pub fn of(environment: &Environment, shard: &Shard) -> Self {
+        let claim = environment.status.as_ref().and_then(|status| status.claim.as_ref());
+        Self {
+            summary: EnvironmentSummary::of(environment).into(),
+            claim: claim.map(|claim| claim.name.clone()),
+            resource_version: environment.metadata.resource_version.clone(),
+            selected: shard.selects(&environment.metadata),
+            gauges: Uncompared(EnvironmentState::of(environment)),
+        }
+    }
 }
 
 /// The objects of one kind.
@@ -87,8 +84,8 @@ impl<T> Default for Store<T> {
 impl<T> Store<T> {
     /// What `pick` makes of the objects in one namespace.
     pub fn in_namespace<U>(&self, namespace: &str, pick: impl Fn(&Key, &T) -> Option<U>) -> Vec<U> {
-        let (objects, first) =
-            (lock(&self.objects), Key { namespace: namespace.into(), name: String::new() });
+        let objects = lock(&self.objects);
+        let first = Key { namespace: namespace.into(), name: String::new() };
         let inside = objects.range(first..).take_while(|(key, _)| key.namespace == namespace);
         inside.filter_map(|(key, object)| pick(key, object)).collect()
     }
@@ -102,16 +99,16 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    fn flags(&self) -> [&watch::Sender<bool>; 3] {
+    fn synced_flags(&self) -> [&watch::Sender<bool>; 3] {
         [&self.releases.synced, &self.environments.synced, &self.approvals.synced]
     }
 
     pub fn is_synced(&self) -> bool {
-        self.flags().iter().all(|synced| *synced.borrow())
+        self.synced_flags().iter().all(|synced| *synced.borrow())
     }
 
     pub async fn synced(&self) {
-        for flag in self.flags() {
+        for flag in self.synced_flags() {
             // It fails only without a sender, and `self` holds that.
             drop(flag.subscribe().wait_for(|synced| *synced).await);
         }
@@ -122,15 +119,19 @@ impl Cache {
     }
 
     /// Whether an object is in this operator's shard.
-    pub fn owns(&self, subject: Subject, key: &Key) -> bool {
-        let selected = |key: &Key| lock(&self.environments.objects).get(key).map(|it| it.selected);
-        match subject {
-            Subject::Environment => selected(key) == Some(true),
-            Subject::Release => {
-                let own =
-                    |it: &CachedRelease| (key.beside(it.summary.environment.as_str()), it.selected);
-                let release = lock(&self.releases.objects).get(key).map(own);
-                release.is_some_and(|(environment, own)| selected(&environment).unwrap_or(own))
+    pub fn owns(&self, ObjectId { kind, key }: &ObjectId) -> bool {
+        let is_selected = |key: &Key| {
+            lock(&self.environments.objects).get(key).map(|environment| environment.selected)
+        };
+        match kind {
+            ObjectKind::Environment => is_selected(key) == Some(true),
+            ObjectKind::Release => {
+                let release = lock(&self.releases.objects).get(key).map(|release| {
+                    (key.sibling(release.summary.environment.as_str()), release.selected)
+                });
+                release.is_some_and(|(environment, by_own_labels)| {
+                    is_selected(&environment).unwrap_or(by_own_labels)
+                })
             }
         }
     }

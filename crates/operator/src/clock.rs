@@ -5,7 +5,7 @@ use std::{sync::Mutex, time::Instant};
 use cellwise_engine::{Clock, Pace};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::tasks::lock;
+use crate::lock::lock;
 
 /// How far the system's clock may part from ours before we follow it.
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
@@ -60,9 +60,9 @@ impl SteadyClock {
             tracing::warn!(%drift, "the system's clock has jumped; running waits start again");
             *epoch = Epoch { number: epoch.number.saturating_add(1), began: wall, instant };
         }
-        let (name, now) = (format!("{}/{}", self.identity, epoch.number), epoch.at(instant));
+        let now = epoch.at(instant);
         let clock = Clock {
-            epoch: name,
+            epoch: format!("{}/{}", self.identity, epoch.number),
             epoch_began: epoch.at(epoch.instant),
             pass_began: now,
             now,

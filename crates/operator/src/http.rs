@@ -1,6 +1,6 @@
 //! The probes and the metrics.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{io, net::SocketAddr, sync::Arc};
 
 use axum::{
     Router,
@@ -11,7 +11,6 @@ use axum::{
 };
 
 use crate::{
-    Error,
     cache::Cache,
     metrics::{self, Metrics},
 };
@@ -21,10 +20,9 @@ pub(crate) async fn serve(
     address: SocketAddr,
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
-) -> Result<impl Future<Output = ()>, Error> {
-    let failed = |error| Error::Listen(address, error);
-    let listener = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
-    tracing::info!(address = %listener.local_addr().map_err(failed)?, "listening");
+) -> io::Result<impl Future<Output = ()>> {
+    let listener = tokio::net::TcpListener::bind(address).await?;
+    tracing::info!(address = %listener.local_addr()?, "listening");
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))

@@ -19,7 +19,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::cache::Key;
+use crate::key::Key;
 
 const FIELD_MANAGER: &str = "cellwise-operator";
 /// Each call at once is a connection.
@@ -52,7 +52,7 @@ impl<K> Object for K where
 pub(crate) struct Hub {
     pub client: kube::Client,
     timeout: Duration,
-    turns: Arc<Semaphore>,
+    call_slots: Arc<Semaphore>,
 }
 
 fn describe<K: Object>(key: &Key) -> String {
@@ -61,7 +61,7 @@ fn describe<K: Object>(key: &Key) -> String {
 
 impl Hub {
     pub fn new(client: kube::Client, timeout: Duration) -> Self {
-        Self { client, timeout, turns: Arc::new(Semaphore::new(CONCURRENT_CALLS)) }
+        Self { client, timeout, call_slots: Arc::new(Semaphore::new(CONCURRENT_CALLS)) }
     }
 
     pub async fn call<T>(
@@ -69,11 +69,11 @@ impl Hub {
         what: &str,
         call: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, Failure> {
-        let in_turn = async {
-            let _turn = self.turns.acquire().await;
+        let queued_call = async {
+            let _slot = self.call_slots.acquire().await;
             call.await
         };
-        match tokio::time::timeout(self.timeout.into(), in_turn).await {
+        match tokio::time::timeout(self.timeout.into(), queued_call).await {
             Ok(result) => result.map_err(|error| kube_failure(what, &error)),
             Err(_) => Err(Failure::unavailable(format!(
                 "{what}: the hub did not answer within {}",
@@ -139,7 +139,7 @@ impl Hub {
         present: bool,
     ) -> Result<(), Failure> {
         let others =
-            meta.finalizers.iter().flatten().map(String::as_str).filter(|it| *it != FINALIZER);
+            meta.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != FINALIZER);
         let finalizers: Vec<_> = others.chain(present.then_some(FINALIZER)).collect();
         let patch = Patch::Merge(
             json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": finalizers}}),

@@ -1,47 +1,56 @@
-//! The key of the audit chain.
+//! How the hub's objects are named.
 
-use cellwise_adapters::Fence;
-use cellwise_api::audit::{KEY_ENTRY, KEY_SECRET, Key};
-use cellwise_engine::world::{Failure, FailureKind};
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{
-    Api,
-    api::{ObjectMeta, PostParams},
-};
+use std::fmt;
 
-use crate::hub::Hub;
+use kube::api::ObjectMeta;
 
-/// Reads the key, or makes it on the first start.
-pub(crate) async fn load(hub: &Hub, namespace: &str, fence: &dyn Fence) -> Result<Key, Failure> {
-    let (api, what) = (
-        Api::<Secret>::namespaced(hub.client.clone(), namespace),
-        format!("Secret {namespace}/{KEY_SECRET}"),
-    );
-    let secret = if let Some(secret) = hub.call(&what, api.get_opt(KEY_SECRET)).await? {
-        secret
-    } else {
-        let mut key = vec![0; 32];
-        let random = rustls::crypto::aws_lc_rs::default_provider().secure_random;
-        random.fill(&mut key).map_err(|_| Failure::unavailable("the system has no randomness"))?;
-        let secret = Secret {
-            metadata: ObjectMeta { name: Some(KEY_SECRET.into()), ..ObjectMeta::default() },
-            data: Some([(KEY_ENTRY.into(), ByteString(key))].into()),
-            immutable: Some(true),
-            ..Secret::default()
-        };
-        fence.check()?;
-        match hub.call(&what, api.create(&PostParams::default(), &secret)).await {
-            // Another shard has just made it.
-            Err(failure) if failure.kind == FailureKind::Conflict => {
-                hub.call(&what, api.get(KEY_SECRET)).await?
-            }
-            created => created?,
+/// A namespaced object.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn of(meta: &ObjectMeta) -> Self {
+        Self {
+            namespace: meta.namespace.clone().unwrap_or_default(),
+            name: meta.name.clone().unwrap_or_default(),
         }
-    };
-    let key = secret.data.as_ref().and_then(|data| Key::new(&data.get(KEY_ENTRY)?.0));
-    key.ok_or_else(|| {
-        Failure::refused(format!(
-            "{what} needs at least 32 bytes under `{KEY_ENTRY}`; delete it to have one made"
-        ))
-    })
+    }
+
+    /// Another object in the same namespace.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// The kinds that get passes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum ObjectKind {
+    Release,
+    Environment,
+}
+
+/// A Release or an Environment.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ObjectId {
+    pub kind: ObjectKind,
+    pub key: Key,
+}
+
+impl ObjectId {
+    pub fn release(key: Key) -> Self {
+        Self { kind: ObjectKind::Release, key }
+    }
+
+    pub fn environment(key: Key) -> Self {
+        Self { kind: ObjectKind::Environment, key }
+    }
 }

@@ -1,6 +1,6 @@
 //! What the loop needs to know of the two kinds that have a status.
 
-use cellwise_api::{Environment, EnvironmentStatus, Note, Release, ReleaseStatus, audit::Entry};
+use cellwise_api::{Environment, EnvironmentStatus, Note, Release, ReleaseStatus, audit};
 use cellwise_engine::{
     Clock, Facts, Next,
     world::{Query, query},
@@ -8,7 +8,7 @@ use cellwise_engine::{
 use kube::Resource;
 use serde::Serialize;
 
-use crate::{Context, hub::Object};
+use crate::{context::Context, hub::Object};
 
 pub(crate) trait Kind: Object {
     type Status: Serialize + PartialEq + Send + Sync;
@@ -19,24 +19,24 @@ pub(crate) trait Kind: Object {
     fn environment(&self) -> &str;
 
     /// What each pass over it asks first, and so may ask while the object itself is read.
-    fn opening(&self) -> Option<Query> {
+    fn first_query(&self) -> Option<Query> {
         None
     }
 
     fn step(&self, facts: &Facts, clock: &Clock) -> Next<Self::Status>;
 
     /// Adds the notes to the history of the status that is about to be stored, if it has one.
-    fn record(
+    fn append_to_history(
         &self,
         _context: &Context,
         _status: &mut Self::Status,
         _notes: Vec<Note>,
-    ) -> Vec<Entry> {
+    ) -> Vec<audit::Entry> {
         Vec::new()
     }
 
     /// Tells the world what has just been stored.
-    fn announce(&self, context: &Context, status: &Self::Status, entries: Vec<Entry>);
+    fn announce(&self, context: &Context, status: &Self::Status, entries: Vec<audit::Entry>);
 }
 
 impl Kind for Release {
@@ -50,7 +50,7 @@ impl Kind for Release {
         self.spec.environment.as_str()
     }
 
-    fn opening(&self) -> Option<Query> {
+    fn first_query(&self) -> Option<Query> {
         Some(query::Environment { name: self.spec.environment.clone() }.into())
     }
 
@@ -58,19 +58,19 @@ impl Kind for Release {
         cellwise_engine::step(self, facts, clock)
     }
 
-    fn record(
+    fn append_to_history(
         &self,
         context: &Context,
         status: &mut ReleaseStatus,
         notes: Vec<Note>,
-    ) -> Vec<Entry> {
-        let (uid, empty) =
-            (self.metadata.uid.as_deref().unwrap_or_default(), ReleaseStatus::default());
-        context.audit.append(uid, self.status.as_ref().unwrap_or(&empty), status, notes)
+    ) -> Vec<audit::Entry> {
+        let uid = self.metadata.uid.as_deref().unwrap_or_default();
+        let no_status = ReleaseStatus::default();
+        context.audit_key.append(uid, self.status.as_ref().unwrap_or(&no_status), status, notes)
     }
 
-    fn announce(&self, context: &Context, status: &ReleaseStatus, entries: Vec<Entry>) {
-        context.metrics.stored(self, status, &entries);
+    fn announce(&self, context: &Context, status: &ReleaseStatus, entries: Vec<audit::Entry>) {
+        context.metrics.count_status_change(self, status, &entries);
         for entry in entries {
             let note = &entry.note;
             tracing::info!(
@@ -104,7 +104,7 @@ impl Kind for Environment {
         cellwise_engine::step_environment(self, facts, clock)
     }
 
-    fn announce(&self, _: &Context, status: &EnvironmentStatus, _: Vec<Entry>) {
+    fn announce(&self, _: &Context, status: &EnvironmentStatus, _: Vec<audit::Entry>) {
         let ready = status.conditions.first();
         if let Some(ready) =
             ready.filter(|_| ready != self.status.as_ref().and_then(|old| old.conditions.first()))

@@ -23,7 +23,7 @@ use kube::{
 };
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::tasks::lock;
+use crate::lock::lock;
 
 pub(crate) struct Lease {
     api: Api<coordination::Lease>,
@@ -31,12 +31,12 @@ pub(crate) struct Lease {
     identity: String,
     duration: Duration,
     /// Until when this process may write.
-    deadline: Mutex<Option<Instant>>,
+    write_deadline: Mutex<Option<Instant>>,
 }
 
 impl Fence for Lease {
     fn check(&self) -> Result<(), Failure> {
-        match *lock(&self.deadline) {
+        match *lock(&self.write_deadline) {
             Some(deadline) if Instant::now() < deadline => Ok(()),
             _ => Err(Failure::unavailable("this process no longer holds the leader's Lease")),
         }
@@ -53,7 +53,7 @@ impl Lease {
             name,
             identity,
             duration,
-            deadline: Mutex::new(None),
+            write_deadline: Mutex::new(None),
         }
     }
 
@@ -61,7 +61,7 @@ impl Lease {
         &self.identity
     }
 
-    fn period(&self) -> Duration {
+    fn retry_period(&self) -> Duration {
         self.duration / 8
     }
 
@@ -80,7 +80,7 @@ impl Lease {
                 Ok(Err(error)) => tracing::warn!("{}", kube_failure("the leader's Lease", &error)),
                 Err(_) => tracing::warn!("the API server did not answer for the leader's Lease"),
             }
-            sleep(self.period()).await;
+            sleep(self.retry_period()).await;
         }
     }
 
@@ -102,20 +102,21 @@ impl Lease {
             _ => seen.insert((version.clone(), Instant::now())).1,
         };
         let spec = lease.spec.clone().unwrap_or_default();
-        let theirs = spec
+        let holders_duration = spec
             .lease_duration_seconds
-            .and_then(|it| u64::try_from(it).ok())
+            .and_then(|seconds| u64::try_from(seconds).ok())
             .map_or(self.duration, Duration::from_secs);
         let free =
             spec.holder_identity.is_none_or(|holder| holder.is_empty() || holder == self.identity);
-        if !free && since.elapsed() < theirs {
+        if !free && since.elapsed() < holders_duration {
             return Ok(false);
         }
         self.write(lease).await.map(|()| true)
     }
 
     async fn write(&self, mut lease: coordination::Lease) -> kube::Result<()> {
-        let (sent, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
+        let sent = Instant::now();
+        let now = Some(MicroTime(Timestamp::now()));
         let spec = lease.spec.get_or_insert_default();
         if spec.holder_identity.as_ref() != Some(&self.identity) {
             let lease_transitions =
@@ -134,14 +135,15 @@ impl Lease {
             Some(_) => self.api.replace(&self.name, &PostParams::default(), &lease).await?,
             None => self.api.create(&PostParams::default(), &lease).await?,
         };
-        *lock(&self.deadline) = Some(sent + self.duration * 2 / 3);
+        *lock(&self.write_deadline) = Some(sent + self.duration * 2 / 3);
         Ok(())
     }
 
     /// Our Lease, if it still is ours.
-    async fn own(&self) -> kube::Result<Option<coordination::Lease>> {
+    async fn read_if_ours(&self) -> kube::Result<Option<coordination::Lease>> {
         let ours = |lease: &coordination::Lease| {
-            lease.spec.as_ref().and_then(|it| it.holder_identity.as_ref()) == Some(&self.identity)
+            lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref())
+                == Some(&self.identity)
         };
         Ok(self.api.get_opt(&self.name).await?.filter(ours))
     }
@@ -149,10 +151,10 @@ impl Lease {
     /// Renews the Lease, and returns once it is lost.
     pub async fn hold(&self) {
         loop {
-            sleep(self.period()).await;
-            let Some(deadline) = *lock(&self.deadline) else { return };
+            sleep(self.retry_period()).await;
+            let Some(deadline) = *lock(&self.write_deadline) else { return };
             let renew = async {
-                match self.own().await?.filter(|_| self.check().is_ok()) {
+                match self.read_if_ours().await?.filter(|_| self.check().is_ok()) {
                     Some(lease) => self.write(lease).await.map(|()| true),
                     None => Ok(false),
                 }
@@ -168,14 +170,14 @@ impl Lease {
                 break;
             }
         }
-        *lock(&self.deadline) = None;
+        *lock(&self.write_deadline) = None;
     }
 
     /// Lets a follower take over at once. If this fails, it takes over a little later.
     pub async fn release(&self) {
         let release = async {
-            *lock(&self.deadline) = None;
-            while let Some(mut lease) = self.own().await? {
+            *lock(&self.write_deadline) = None;
+            while let Some(mut lease) = self.read_if_ours().await? {
                 lease.spec.get_or_insert_default().holder_identity = None;
                 match self.api.replace(&self.name, &PostParams::default(), &lease).await {
                     // Our own last renewal may have landed only now.
@@ -188,5 +190,173 @@ impl Lease {
         if !matches!(timeout(self.duration / 3, release).await, Ok(Ok(()))) {
             tracing::warn!("the leader's Lease could not be released, and will expire");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::VecDeque, sync::Arc};
+
+    use axum::{
+        Json, Router,
+        body::Bytes,
+        http::{Method, StatusCode},
+        response::{IntoResponse, Response},
+    };
+    use serde_json::{Value, json};
+    use tokio::time::advance;
+
+    use super::*;
+    use crate::fixtures::refusal;
+
+    const DURATION: Duration = Duration::from_secs(24);
+    const RETRY_PERIOD: Duration = Duration::from_secs(3);
+    const MAY_WRITE_FOR: Duration = Duration::from_secs(16);
+
+    /// An API server with room for one Lease.
+    #[derive(Default)]
+    struct Server {
+        stored: Option<Value>,
+        version: u32,
+        /// How long each of the next calls takes to arrive.
+        delays: VecDeque<Duration>,
+    }
+
+    impl Server {
+        fn store(&mut self, mut lease: Value) -> Response {
+            self.version += 1;
+            lease["metadata"]["resourceVersion"] = self.version.to_string().into();
+            Json(self.stored.insert(lease).clone()).into_response()
+        }
+
+        fn handle(&mut self, method: &Method, body: &[u8]) -> Response {
+            if method == Method::GET {
+                return match &self.stored {
+                    Some(lease) => Json(lease.clone()).into_response(),
+                    None => refusal(StatusCode::NOT_FOUND, "NotFound"),
+                };
+            }
+            let lease: Value = serde_json::from_slice(body).unwrap();
+            let version = |lease: &Value| lease["metadata"].get("resourceVersion").cloned();
+            if version(&lease) == self.stored.as_ref().and_then(version) {
+                self.store(lease)
+            } else {
+                refusal(StatusCode::CONFLICT, "Conflict")
+            }
+        }
+    }
+
+    fn replica(server: &Arc<Mutex<Server>>) -> Lease {
+        let server = server.clone();
+        let routes = Router::new().fallback(async move |method: Method, body: Bytes| {
+            let delay = lock(&server).delays.pop_front();
+            if let Some(delay) = delay {
+                sleep(delay).await;
+            }
+            lock(&server).handle(&method, &body)
+        });
+        Lease::new(kube::Client::new(routes, "system"), "system", "cellwise".into(), DURATION)
+    }
+
+    async fn with_leader() -> (Arc<Mutex<Server>>, Lease) {
+        let server = Arc::default();
+        let leader = replica(&server);
+        leader.acquire().await;
+        (server, leader)
+    }
+
+    /// How long `work` takes, unless it is still going after ten durations.
+    async fn time_of(work: impl Future<Output = ()>) -> Option<Duration> {
+        let began = Instant::now();
+        timeout(DURATION * 10, work).await.ok().map(|()| began.elapsed())
+    }
+
+    fn held_by_another(renewed: &str) -> Value {
+        let spec =
+            json!({"holderIdentity": "another", "leaseDurationSeconds": 60, "renewTime": renewed});
+        json!({"metadata": {"name": "cellwise"}, "spec": spec})
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_renews_keeps_its_follower_out() {
+        let (server, leader) = with_leader().await;
+        let follower = replica(&server);
+        let times = tokio::join!(time_of(leader.hold()), time_of(follower.acquire()));
+        assert_eq!(times, (None, None));
+        assert!(leader.check().is_ok());
+        assert!(follower.check().is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_follower_waits_out_the_holders_duration_whatever_the_timestamps_say() {
+        for renewed in ["2000-01-01T00:00:00.000000Z", "2999-01-01T00:00:00.000000Z"] {
+            let server = Arc::<Mutex<Server>>::default();
+            lock(&server).store(held_by_another(renewed));
+            assert_eq!(time_of(replica(&server).acquire()).await, Some(Duration::from_mins(1)));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn of_two_that_both_find_it_free_one_leads() {
+        let (server, leader) = with_leader().await;
+        leader.release().await;
+        lock(&server).delays = [Duration::from_secs(1); 4].into();
+        let replicas = [replica(&server), replica(&server)];
+        let both = futures::future::join_all(replicas.iter().map(Lease::acquire));
+        timeout(DURATION / 2, both).await.unwrap_err();
+        assert_eq!(replicas.iter().filter(|replica| replica.check().is_ok()).count(), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_time_to_write_counts_from_when_the_lease_was_sent() {
+        let slow_write = Duration::from_secs(5);
+        let server = Server { delays: [Duration::ZERO, slow_write].into(), ..Server::default() };
+        let leader = replica(&Arc::new(server.into()));
+        leader.acquire().await;
+        advance(Duration::from_secs(10)).await;
+        assert!(leader.check().is_ok());
+        advance(Duration::from_secs(1)).await;
+        assert!(leader.check().is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_outlasts_one_call_that_hangs() {
+        let (server, leader) = with_leader().await;
+        lock(&server).delays = [DURATION].into();
+        assert_eq!(time_of(leader.hold()).await, None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_is_cut_off_gives_up_after_two_thirds_of_the_duration() {
+        let (server, leader) = with_leader().await;
+        lock(&server).delays = [DURATION; 100].into();
+        assert_eq!(time_of(leader.hold()).await, Some(MAY_WRITE_FOR));
+        assert!(leader.check().is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_finds_another_holder_gives_up_at_once() {
+        let (server, leader) = with_leader().await;
+        lock(&server).store(held_by_another("2000-01-01T00:00:00.000000Z"));
+        assert_eq!(time_of(leader.hold()).await, Some(RETRY_PERIOD));
+        assert!(leader.check().is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn deleting_the_lease_lets_no_follower_in_sooner() {
+        let (server, _leader) = with_leader().await;
+        let follower = replica(&server);
+        let mut acquire = std::pin::pin!(time_of(follower.acquire()));
+        timeout(RETRY_PERIOD / 2, &mut acquire).await.unwrap_err();
+        lock(&server).stored = None;
+        assert_eq!(acquire.await, Some(DURATION));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_released_lease_is_taken_at_once() {
+        let (server, leader) = with_leader().await;
+        leader.release().await;
+        assert!(leader.check().is_err());
+        assert_eq!(time_of(replica(&server).acquire()).await, Some(Duration::ZERO));
     }
 }

@@ -3,32 +3,39 @@
 //! Watches wake one task for each Release and Environment. A task reads its object, answers the
 //! engine's questions, stores the status and performs the effects.
 
+mod audit_key;
 mod cache;
 mod clock;
+mod context;
 mod events;
+#[cfg(test)]
+mod fixtures;
+mod gauge_state;
 mod http;
 mod hub;
 mod key;
 mod kinds;
 mod lease;
+mod lock;
 mod metrics;
 mod reconcile;
 mod shard;
 mod tasks;
+mod wake;
 mod watch;
 mod world;
 
 use std::{net::SocketAddr, sync::Arc};
 
 use cellwise_adapters::Adapters;
-use cellwise_api::{Duration, audit};
+use cellwise_api::Duration;
 use cellwise_engine::Pace;
 use tokio::sync::mpsc;
 
 pub use crate::shard::Shard;
 use crate::{
-    cache::Cache, clock::SteadyClock, events::Events, hub::Hub, lease::Lease, metrics::Metrics,
-    tasks::Tasks,
+    cache::Cache, clock::SteadyClock, context::Context, events::Events, hub::Hub, lease::Lease,
+    metrics::Metrics, tasks::Tasks,
 };
 
 /// How the operator runs.
@@ -66,18 +73,6 @@ pub enum Error {
     LeaseLost,
 }
 
-/// What every task shares.
-struct Context {
-    hub: Hub,
-    cache: Arc<Cache>,
-    adapters: Adapters,
-    lease: Arc<Lease>,
-    clock: SteadyClock,
-    audit: audit::Key,
-    events: Events,
-    metrics: Arc<Metrics>,
-}
-
 /// Runs until `shutdown` resolves, or leadership is lost.
 pub async fn run(
     client: kube::Client,
@@ -87,12 +82,15 @@ pub async fn run(
     let Settings { namespace, shard, lease_name, listen, lease_duration, pace, adapters } =
         settings;
     let hub = Hub::new(client.clone(), pace.call_timeout);
-    let (flux_bell, flux_changed) = mpsc::unbounded_channel();
-    let adapters = Adapters::new(&adapters, client.clone(), flux_bell)?;
-    let (cache, tasks) = (Arc::new(Cache::default()), Arc::new(Tasks::default()));
+    let (flux_sender, flux_changed) = mpsc::unbounded_channel();
+    let adapters = Adapters::new(&adapters, client.clone(), flux_sender)?;
+    let cache = Arc::new(Cache::default());
+    let tasks = Arc::new(Tasks::new());
     let lease = Arc::new(Lease::new(client.clone(), &namespace, lease_name, lease_duration.into()));
     let metrics = Arc::new(Metrics::new(cache.clone(), lease.clone()));
-    let server = http::serve(listen, cache.clone(), metrics.clone()).await?;
+    let server = http::serve(listen, cache.clone(), metrics.clone())
+        .await
+        .map_err(|error| Error::Listen(listen, error))?;
 
     // A follower watches too, so that it is ready the moment it leads.
     let mut background = tokio::task::JoinSet::new();
@@ -109,7 +107,8 @@ pub async fn run(
     }
 
     let lead = async {
-        let audit = key::load(&hub, &namespace, lease.as_ref()).await.map_err(Error::AuditKey)?;
+        let audit_key =
+            audit_key::load(&hub, &namespace, lease.as_ref()).await.map_err(Error::AuditKey)?;
         let (events, publisher) = Events::new(hub.clone(), lease.clone());
         background.spawn(publisher);
         let clock = SteadyClock::new(lease.identity(), pace);
@@ -119,11 +118,11 @@ pub async fn run(
             adapters,
             lease: lease.clone(),
             clock,
-            audit,
+            audit_key,
             events,
             metrics,
         }));
-        watch::wake_all(&cache, &tasks);
+        tasks.wake_each(wake::at_start(&cache));
         shutdown.await;
         tracing::info!("stopping");
         tasks.stop(pace.call_timeout.into()).await;

@@ -1,45 +1,72 @@
 //! One pass: observe, decide, record, act.
 
-use std::time::Instant;
+use std::{convert::Infallible, time::Duration};
 
 use cellwise_adapters::{Fence, Scope};
+use cellwise_api::{Environment, Release};
 use cellwise_engine::{
-    Decision, Fact, Facts, Next,
+    Decision, Fact, Facts,
     world::{Failure, FailureKind, Query},
 };
-use futures::{StreamExt, future::OptionFuture, stream};
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, OptionFuture},
+    stream,
+};
+use tokio::time::Instant;
 
-use crate::{Context, cache::Key, clock::PassClock, kinds::Kind, metrics::Call, world};
+use crate::{
+    clock::PassClock,
+    context::Context,
+    key::{Key, ObjectId, ObjectKind},
+    kinds::Kind,
+    metrics::Call,
+    tasks::Reconciler,
+    world,
+};
 
 /// How many questions of one pass are in flight at once.
 const CONCURRENT_QUERIES: usize = 128;
-/// No decision needs this many rounds of questions.
-const ROUNDS: usize = 64;
 
 /// What a task remembers between passes. Losing it is safe.
 #[derive(Default)]
 pub(crate) struct Memory {
     uid: Option<String>,
     facts: Facts,
-    opening: Option<(Scope, Query)>,
+    first_query: Option<(Scope, Query)>,
 }
 
-/// Runs a pass, and says when the next is due.
-pub(crate) async fn pass<K: Kind>(
-    context: &Context,
-    key: &Key,
-    memory: &mut Memory,
-) -> Option<Instant> {
+impl Reconciler for Context {
+    type Memory = Memory;
+
+    fn pass<'a>(
+        &'a self,
+        id: &'a ObjectId,
+        memory: &'a mut Memory,
+    ) -> BoxFuture<'a, Option<Instant>> {
+        match id.kind {
+            _ if !self.cache.owns(id) => std::future::ready(None).boxed(),
+            ObjectKind::Release => pass::<Release>(self, &id.key, memory).boxed(),
+            ObjectKind::Environment => pass::<Environment>(self, &id.key, memory).boxed(),
+        }
+    }
+
+    fn retry_delay(&self) -> Duration {
+        self.clock.pace().poll.into()
+    }
+}
+
+async fn pass<K: Kind>(context: &Context, key: &Key, memory: &mut Memory) -> Option<Instant> {
     let began = Instant::now();
     let result = try_pass::<K>(context, key, memory).await;
-    context.metrics.passed(&K::kind(&()), began.elapsed());
+    context.metrics.time_pass(&K::kind(&()), began.elapsed());
     match result {
         Ok(due) => due,
         // Someone wrote first, so the decision was about an object that no longer is.
         Err(failure) if failure.kind == FailureKind::Conflict => Some(Instant::now()),
         Err(failure) => {
             tracing::warn!("{failure}");
-            Some(Instant::now() + context.clock.pace().poll.into())
+            Some(Instant::now() + context.retry_delay())
         }
     }
 }
@@ -50,10 +77,12 @@ async fn try_pass<K: Kind>(
     memory: &mut Memory,
 ) -> Result<Option<Instant>, Failure> {
     let clock = context.clock.begin_pass();
-    let opening = memory.opening.as_ref();
-    let opening = opening.map(|(scope, query)| answer(context, scope, &clock, query.clone()));
-    let (read, opening) = tokio::join!(context.hub.get::<K>(key), OptionFuture::from(opening));
-    context.metrics.called(Call::HUB_READ, &read);
+    let first_query = memory.first_query.as_ref();
+    let first_answer =
+        first_query.map(|(scope, query)| answer(context, scope, &clock, query.clone()));
+    let (read, first_answer) =
+        tokio::join!(context.hub.get::<K>(key), OptionFuture::from(first_answer));
+    context.metrics.count_call(Call::HUB_READ, &read);
     let Some(object) = read? else { return Ok(None) };
     let mut meta = object.meta().clone();
     if memory.uid != meta.uid {
@@ -63,38 +92,40 @@ async fn try_pass<K: Kind>(
         Scope { namespace: key.namespace.clone(), environment: object.environment().into() };
     // Taken out for the pass, so that a panic cannot leave old answers behind.
     let mut facts = std::mem::take(&mut memory.facts);
-    if let Some((query, fact)) = opening {
+    if let Some((query, fact)) = first_answer {
         facts.learn(query, fact);
     }
-    memory.opening = object.opening().map(|query| (scope.clone(), query));
+    memory.first_query = object.first_query().map(|query| (scope.clone(), query));
     let decision = decide(context, &scope, &object, &mut facts, &clock).await;
     facts.begin_pass();
     memory.facts = facts;
     let Decision { mut status, notes, effects, wake_at } = decision?;
 
     // The status goes first: whatever happens to this process, the next knows what was meant.
-    let entries = object.record(context, &mut status, notes);
+    let entries = object.append_to_history(context, &mut status, notes);
     if object.status() != Some(&status) {
         context.lease.check()?;
         let stored = context
             .hub
             .store_status::<K>(key, meta.resource_version.as_deref().unwrap_or_default(), &status)
             .await;
-        context.metrics.called(Call::HUB_WRITE, &stored);
+        context.metrics.count_call(Call::HUB_WRITE, &stored);
         meta = stored?;
         object.announce(context, &status, entries);
     }
     memory.facts.stored(wake_at, &effects);
     if effects.is_empty() {
-        return Ok(wake_at.map(|time| clock.instant_of(time)));
+        return Ok(wake_at.map(|time| clock.instant_of(time).into()));
     }
     for effect in effects {
         let result = world::perform::<K>(context, &scope, key, &meta, &effect).await;
         if let Some(call) = Call::of_effect(&effect) {
-            context.metrics.called(call, &result);
+            context.metrics.count_call(call, &result);
         }
         let failed = result.is_err();
-        if let Some(failure) = result.as_ref().err().filter(|it| it.kind != FailureKind::Conflict) {
+        if let Some(failure) =
+            result.as_ref().err().filter(|failure| failure.kind != FailureKind::Conflict)
+        {
             tracing::warn!(kind = ?failure.kind, "{failure}");
         }
         memory.facts.performed(effect, result, clock.now());
@@ -112,21 +143,21 @@ async fn decide<K: Kind>(
     facts: &mut Facts,
     clock: &PassClock,
 ) -> Result<Decision<K::Status>, Failure> {
-    for _ in 0..ROUNDS {
-        let queries = match object.step(facts, &clock.read()) {
-            Next::Decided(decision) => return Ok(*decision),
-            Next::Need(queries) => queries,
-        };
-        let answers = stream::iter(queries).map(|query| answer(context, scope, clock, query));
-        let mut answers = answers.buffer_unordered(CONCURRENT_QUERIES);
-        while let Some((query, fact)) = answers.next().await {
-            if let Err(failure) = &fact.result {
-                tracing::debug!(kind = ?failure.kind, "{failure}");
-            }
-            facts.learn(query, fact);
-        }
-    }
-    Err(Failure::unavailable("the engine kept asking, which is a bug in cellwise"))
+    let answer_all = |queries: Vec<Query>| {
+        stream::iter(queries)
+            .map(|query| answer(context, scope, clock, query))
+            .buffer_unordered(CONCURRENT_QUERIES)
+            .inspect(|(_, fact)| {
+                if let Err(failure) = &fact.result {
+                    tracing::debug!(kind = ?failure.kind, "{failure}");
+                }
+            })
+            .collect()
+            .map(Ok::<_, Infallible>)
+    };
+    cellwise_engine::decide(facts, |facts| object.step(facts, &clock.read()), answer_all)
+        .await
+        .map_err(|undecided| Failure::unavailable(undecided.to_string()))
 }
 
 async fn answer(
@@ -138,7 +169,7 @@ async fn answer(
     // On the heap, since it is large, and most of a pass needs no room for it.
     let result = Box::pin(world::answer(context, scope, &query)).await;
     if let Some(call) = Call::of_query(&query) {
-        context.metrics.called(call, &result);
+        context.metrics.count_call(call, &result);
     }
     (query, Fact { result, observed_at: clock.now() })
 }

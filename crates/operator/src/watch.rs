@@ -4,107 +4,103 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use cellwise_adapters::{Scope, kube_failure};
 use cellwise_api::{Approval, Environment, Phase, Release};
-use cellwise_engine::world::{EnvironmentSummary, ReleaseSummary, Standing};
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::{
     Api, Resource,
     core::DeserializeGuard,
-    runtime::watcher::{self, Event},
+    runtime::watcher::{self, Event, watcher},
 };
 use tokio::sync::{Notify, mpsc};
 
 use crate::{
-    Shard,
-    cache::{Cache, CachedEnvironment, CachedRelease, Key, Quiet, Store},
+    cache::{Cache, CachedEnvironment, CachedRelease, Store},
     hub::Object,
-    metrics::{EnvironmentState, ReleaseState},
-    tasks::{Subject, Tasks, lock},
+    key::Key,
+    lock::lock,
+    shard::Shard,
+    tasks::{Reconciler, Tasks},
+    wake,
 };
 
 /// A running Release's status can be large, so pages are small.
-const PAGE: u32 = 100;
-const RETRY: Duration = Duration::from_secs(1);
-/// How long the large list waits for the small ones. An older CRD refuses the field selector.
-const HEAD_START: Duration = Duration::from_secs(3);
+const PAGE_SIZE: u32 = 100;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-pub(crate) async fn everything(
+pub(crate) async fn everything<R: Reconciler>(
     client: kube::Client,
     shard: Shard,
     cache: Arc<Cache>,
-    tasks: Arc<Tasks>,
-    mut flux: mpsc::UnboundedReceiver<Scope>,
+    tasks: Arc<Tasks<R>>,
+    mut flux_changes: mpsc::UnboundedReceiver<Scope>,
 ) {
-    let (cache, tasks) = (cache.as_ref(), tasks.as_ref());
-    let release = |it: Release| CachedRelease {
-        summary: ReleaseSummary::of(&it),
-        generation: it.metadata.generation,
-        selected: shard.selects(&it.metadata),
-        state: Quiet(ReleaseState::of(&it)),
-    };
-    let environment = |it: Environment| CachedEnvironment {
-        summary: EnvironmentSummary::of(&it).into(),
-        state: Quiet(EnvironmentState::of(&it)),
-        selected: shard.selects(&it.metadata),
-        claim: it.status.and_then(|status| status.claim).map(|claim| claim.name),
-        version: it.metadata.resource_version,
-    };
-    let approval = |mut it: Approval| {
-        it.metadata.managed_fields = None;
-        it
-    };
-    let changed = |key: &Key, old: Option<&_>, new: Option<&_>| {
-        release_changed(cache, tasks, key, old, new);
-    };
-    let all = || watcher::Config::default().page_size(PAGE);
-    let all_listed = Notify::new();
-    tokio::join!(
-        // A hub may keep thousands that have ended. Work starts without them, while they are listed.
-        async {
-            // Only without pages is it answered from the API server's memory, whatever its version.
-            let config = watcher::Config { page_size: None, ..all() };
-            let config = config.fields(&not_final()).any_semantic();
-            tokio::select! {
-                biased;
-                () = all_listed.notified() => {}
-                () = follow(shard.api(&client), config, &cache.releases, release, changed, || {}) => {}
+    // Until the tasks have started, working out whom to wake would be wasted on every object listed.
+    let releases = mirror_releases(shard.api(&client), &shard, &cache.releases, |key, old, new| {
+        if tasks.are_started() {
+            tasks.wake_each(wake::after_release_change(&cache, key, old, new));
+        }
+    });
+    let environments = mirror(
+        watcher(shard.api(&client), paged()),
+        &cache.environments,
+        |environment: Environment| CachedEnvironment::of(&environment, &shard),
+        |key, old, new| {
+            if tasks.are_started() {
+                tasks.wake_each(wake::after_environment_change(&cache, key, old, new));
             }
         },
-        async {
-            drop(tokio::time::timeout(HEAD_START, cache.synced()).await);
-            let listed = || all_listed.notify_one();
-            follow(shard.api(&client), all(), &cache.releases, release, changed, listed).await;
-        },
-        follow(
-            shard.api(&client),
-            all(),
-            &cache.environments,
-            environment,
-            |key, old, new| environment_changed(cache, tasks, key, old, new),
-            || {}
-        ),
-        follow(
-            shard.api(&client),
-            all(),
-            &cache.approvals,
-            approval,
-            |key, _, new| {
-                if let Some(approval) = new {
-                    wake_release(cache, tasks, &key.beside(approval.spec.release.as_str()));
-                }
-            },
-            || {}
-        ),
-        async {
-            while let Some(Scope { namespace, environment }) = flux.recv().await {
-                let key = Key { namespace, name: environment };
-                if let Some(holder) =
-                    cache.environment(&key).and_then(|environment| environment.claim)
-                {
-                    wake_release(cache, tasks, &key.beside(&holder));
-                }
-            }
-        },
+        || {},
     );
+    let approvals = mirror(
+        watcher(shard.api(&client), paged()),
+        &cache.approvals,
+        |mut approval: Approval| {
+            approval.metadata.managed_fields = None;
+            approval
+        },
+        |key, _, new| {
+            if let Some(approval) = new {
+                tasks
+                    .wake_each(wake::release(&cache, &key.sibling(approval.spec.release.as_str())));
+            }
+        },
+        || {},
+    );
+    let flux = async {
+        while let Some(Scope { namespace, environment }) = flux_changes.recv().await {
+            tasks.wake_each(wake::claim_holder(&cache, &Key { namespace, name: environment }));
+        }
+    };
+    tokio::join!(releases, environments, approvals, flux);
+}
+
+fn paged() -> watcher::Config {
+    watcher::Config::default().page_size(PAGE_SIZE)
+}
+
+/// A hub may keep thousands of Releases that have ended. So that work can start while those are
+/// listed, a second watch follows only the others until then.
+async fn mirror_releases(
+    api: Api<DeserializeGuard<Release>>,
+    shard: &Shard,
+    store: &Store<CachedRelease>,
+    on_change: impl Fn(&Key, Option<&CachedRelease>, Option<&CachedRelease>),
+) {
+    let to_cached = |release: Release| CachedRelease::of(&release, shard);
+    let all_listed = Notify::new();
+    let unfinished = async {
+        // Only without pages is it answered from the API server's memory, whatever its version.
+        let config = watcher::Config { page_size: None, ..paged() };
+        let events = watcher(api.clone(), config.fields(&not_final()).any_semantic());
+        tokio::select! {
+            biased;
+            () = all_listed.notified() => {}
+            () = mirror(events, store, to_cached, &on_change, || {}) => {}
+        }
+    };
+    let all = mirror(watcher(api.clone(), paged()), store, to_cached, &on_change, || {
+        all_listed.notify_one();
+    });
+    tokio::join!(unfinished, all);
 }
 
 /// The field selector for the Releases that have not ended.
@@ -112,103 +108,14 @@ fn not_final() -> String {
     Phase::FINAL.map(|phase| format!("status.phase!={phase:?}")).join(",")
 }
 
-/// Gives everything its first pass under a new leader.
-pub(crate) fn wake_all(cache: &Cache, tasks: &Tasks) {
-    wake_environments(cache, tasks);
-    let releases: Vec<_> = lock(&cache.releases.objects).keys().cloned().collect();
-    for key in &releases {
-        wake_release(cache, tasks, key);
-    }
-}
-
-fn wake_environments(cache: &Cache, tasks: &Tasks) {
-    let environments: Vec<_> = lock(&cache.environments.objects).keys().cloned().collect();
-    for key in environments {
-        tasks.wake(Subject::Environment, key);
-    }
-}
-
-fn wake_release(cache: &Cache, tasks: &Tasks, key: &Key) {
-    let Some(release) = lock(&cache.releases.objects).get(key).map(|it| it.summary.clone()) else {
-        return;
-    };
-    let environment = cache.environment(&key.beside(release.environment.as_str()));
-    if release.needs_a_pass(environment.as_ref().map(|it| &*it.summary)) {
-        tasks.wake(Subject::Release, key.clone());
-    }
-}
-
-/// Wakes an Environment, and those of its Releases that have something left to decide.
-fn wake_family(cache: &Cache, tasks: &Tasks, key: &Key) {
-    let environment = cache.environment(key).map(|it| it.summary);
-    for release in cache
-        .releases_of(key, |key, it| it.needs_a_pass(environment.as_deref()).then(|| key.clone()))
-    {
-        tasks.wake(Subject::Release, release);
-    }
-    if environment.is_some() {
-        tasks.wake(Subject::Environment, key.clone());
-    }
-}
-
-/// Most of a Release's own status writes change nothing that is cached, and so wake nobody.
-fn release_changed(
-    cache: &Cache,
-    tasks: &Tasks,
-    key: &Key,
-    old: Option<&CachedRelease>,
-    new: Option<&CachedRelease>,
-) {
-    if !tasks.are_started() {
-        return;
-    }
-    let was_known = old.is_some();
-    for release in old.into_iter().chain(new) {
-        let environment = key.beside(release.summary.environment.as_str());
-        let holds = || {
-            cache.environment(&environment).is_some_and(|it| it.claim.as_ref() == Some(&key.name))
-        };
-        // One that had ended before it was first seen changes nothing for the others.
-        if was_known || !release.summary.is_final() || holds() {
-            wake_family(cache, tasks, &environment);
-        } else if release.summary.standing != Standing::Settled {
-            wake_release(cache, tasks, key);
-        }
-    }
-}
-
-fn environment_changed(
-    cache: &Cache,
-    tasks: &Tasks,
-    key: &Key,
-    old: Option<&CachedEnvironment>,
-    new: Option<&CachedEnvironment>,
-) {
-    if !tasks.are_started() {
-        return;
-    }
-    wake_family(cache, tasks, key);
-    // Which of two Environments owns a branch or a profile depends on both.
-    let summaries: Vec<_> = old.into_iter().chain(new).map(|it| &it.summary).collect();
-    let rivals = lock(&cache.environments.objects)
-        .iter()
-        .filter(|(_, other)| summaries.iter().any(|own| own.shared_with(&other.summary).is_some()))
-        .map(|(key, _)| key.clone())
-        .collect::<Vec<_>>();
-    for rival in rivals {
-        tasks.wake(Subject::Environment, rival);
-    }
-}
-
 /// Mirrors one kind into `store`, and reports each change of what is kept of an object. The guard
 /// keeps one malformed object from breaking the watch of all.
-async fn follow<K: Object, T: Clone + PartialEq>(
-    api: Api<DeserializeGuard<K>>,
-    config: watcher::Config,
+async fn mirror<K: Object, T: Clone + PartialEq>(
+    events: impl Stream<Item = watcher::Result<Event<DeserializeGuard<K>>>> + Send,
     store: &Store<T>,
-    keep: impl Fn(K) -> T,
-    changed: impl Fn(&Key, Option<&T>, Option<&T>),
-    listed: impl Fn(),
+    to_cached: impl Fn(K) -> T,
+    on_change: impl Fn(&Key, Option<&T>, Option<&T>),
+    on_listed: impl Fn(),
 ) {
     let set = |key: &Key, new: Option<T>| {
         let old = match &new {
@@ -216,7 +123,7 @@ async fn follow<K: Object, T: Clone + PartialEq>(
             None => lock(&store.objects).remove(key),
         };
         if old != new {
-            changed(key, old.as_ref(), new.as_ref());
+            on_change(key, old.as_ref(), new.as_ref());
         }
     };
     let kind = K::kind(&());
@@ -225,9 +132,9 @@ async fn follow<K: Object, T: Clone + PartialEq>(
         let object = object.0.inspect_err(|invalid| {
             tracing::error!("{kind} {key} is ignored: {}", invalid.error);
         });
-        (key, object.ok().map(&keep))
+        (key, object.ok().map(&to_cached))
     };
-    let mut events = watcher::watcher(api, config).boxed();
+    let mut events = events.boxed();
     let mut list = BTreeMap::new();
     while let Some(event) = events.next().await {
         match event {
@@ -241,7 +148,7 @@ async fn follow<K: Object, T: Clone + PartialEq>(
                     set(&key, object);
                 }
                 store.synced.send_replace(true);
-                listed();
+                on_listed();
             }
             Ok(Event::Apply(object)) => {
                 let (key, object) = read(object);
@@ -258,8 +165,166 @@ async fn follow<K: Object, T: Clone + PartialEq>(
                     }
                     error => tracing::warn!(%error, "the watch of {kind}s broke, and starts again"),
                 }
-                tokio::time::sleep(RETRY).await;
+                tokio::time::sleep(RETRY_DELAY).await;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{pin::pin, sync::Mutex};
+
+    use axum::{
+        Json, Router,
+        extract::RawQuery,
+        http::StatusCode,
+        response::{IntoResponse, Response},
+    };
+    use futures::stream;
+    use serde_json::{Value, json};
+    use tokio::time::{Instant, sleep, timeout};
+
+    use super::*;
+    use crate::fixtures::{refusal, release};
+
+    const LONG_LIST: Duration = Duration::from_secs(10);
+
+    type ReleaseEvent = watcher::Result<Event<DeserializeGuard<Release>>>;
+
+    fn guarded(release: &Value) -> DeserializeGuard<Release> {
+        serde_json::from_str(&release.to_string()).unwrap()
+    }
+
+    fn list_of(releases: &[Value]) -> Vec<ReleaseEvent> {
+        let items = releases.iter().map(|release| Event::InitApply(guarded(release)));
+        [Event::Init].into_iter().chain(items).chain([Event::InitDone]).map(Ok).collect()
+    }
+
+    /// Mirrors the events, and returns the changes that were reported.
+    async fn changes(store: &Store<CachedRelease>, events: Vec<ReleaseEvent>) -> Vec<String> {
+        let changes = Mutex::new(Vec::new());
+        let to_cached = |release: Release| CachedRelease::of(&release, &Shard::default());
+        let on_change = |key: &Key, old: Option<&_>, new: Option<&_>| {
+            let what = match (old, new) {
+                (None, _) => "added",
+                (_, None) => "removed",
+                (Some(_), Some(_)) => "changed",
+            };
+            lock(&changes).push(format!("{} {what}", key.name));
+        };
+        mirror(stream::iter(events), store, to_cached, on_change, || {}).await;
+        changes.into_inner().unwrap()
+    }
+
+    fn names(store: &Store<CachedRelease>) -> Vec<String> {
+        lock(&store.objects).keys().map(|key| key.name.clone()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_breaks_off_counts_for_nothing() {
+        let store = Store::default();
+        let mut events = list_of(&[release("gone", "Pending")]);
+        *events.last_mut().unwrap() = Err(watcher::Error::NoResourceVersion);
+        assert_eq!(changes(&store, events).await, [""; 0]);
+        assert!(!*store.synced.borrow());
+
+        let mut events = list_of(&[release("gone", "Pending")]);
+        *events.last_mut().unwrap() = Err(watcher::Error::NoResourceVersion);
+        events.extend(list_of(&[release("kept", "Pending")]));
+        let began = Instant::now();
+        assert_eq!(changes(&store, events).await, ["kept added"]);
+        assert_eq!(began.elapsed(), RETRY_DELAY);
+        assert!(*store.synced.borrow());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_new_list_reports_what_the_watch_missed() {
+        let store = Store::default();
+        changes(&store, list_of(&["ends", "goes", "stays"].map(|name| release(name, "Pending"))))
+            .await;
+        let later = [
+            release("comes", "Pending"),
+            release("ends", "Succeeded"),
+            release("stays", "Pending"),
+        ];
+        assert_eq!(
+            changes(&store, list_of(&later)).await,
+            ["comes added", "ends changed", "goes removed"]
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_status_write_that_only_the_gauges_show_is_kept_and_not_reported() {
+        let store = Store::default();
+        let written =
+            ["Pending", "Blocked"].map(|phase| Ok(Event::Apply(guarded(&release("one", phase)))));
+        assert_eq!(changes(&store, written.into()).await, ["one added"]);
+        let phases = store.in_namespace("shop", |_, cached| Some(cached.gauges.0.as_ref()?.phase));
+        assert_eq!(phases, [Phase::Blocked]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_malformed_object_is_dropped_like_a_deleted_one_and_the_watch_goes_on() {
+        let store = Store::default();
+        changes(&store, list_of(&["bad", "deleted"].map(|name| release(name, "Pending")))).await;
+        let events = vec![
+            Ok(Event::Apply(guarded(&release("bad", "NoSuchPhase")))),
+            Ok(Event::Delete(guarded(&release("deleted", "Pending")))),
+        ];
+        assert_eq!(changes(&store, events).await, ["bad removed", "deleted removed"]);
+    }
+
+    fn page(items: &[Value]) -> Response {
+        Json(json!({"metadata": {"resourceVersion": "1"}, "items": items})).into_response()
+    }
+
+    /// A hub whose whole list of Releases is slow, and whose list of unfinished ones takes `delay`.
+    fn hub(delay: Duration, knows_the_selector: bool) -> Api<DeserializeGuard<Release>> {
+        let routes = Router::new().fallback(async move |RawQuery(query): RawQuery| {
+            let query = query.unwrap_or_default();
+            if query.contains("watch=true") {
+                std::future::pending().await
+            } else if !query.contains("fieldSelector=status.phase") {
+                sleep(LONG_LIST).await;
+                page(&[release("finished", "Succeeded"), release("running", "Pending")])
+            } else if knows_the_selector {
+                sleep(delay).await;
+                page(&[release("running", "Pending")])
+            } else {
+                refusal(StatusCode::BAD_REQUEST, "BadRequest")
+            }
+        });
+        Api::all(kube::Client::new(routes, "shop"))
+    }
+
+    /// What is cached before the whole list has arrived, if that counts as synced, and long after.
+    async fn early_and_late(api: Api<DeserializeGuard<Release>>) -> (Option<String>, String) {
+        let shard = Shard::default();
+        let store = Store::default();
+        let mut mirroring = pin!(mirror_releases(api, &shard, &store, |_, _, _| {}));
+        timeout(LONG_LIST / 2, &mut mirroring).await.unwrap_err();
+        let early = store.synced.borrow().then(|| names(&store).join(" "));
+        timeout(LONG_LIST * 5, &mut mirroring).await.unwrap_err();
+        assert!(*store.synced.borrow());
+        (early, names(&store).join(" "))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_can_start_before_the_finished_releases_are_listed() {
+        let cached = early_and_late(hub(Duration::ZERO, true)).await;
+        assert_eq!(cached, (Some("running".into()), "finished running".into()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_list_of_the_unfinished_releases_does_not_remove_the_finished() {
+        let cached = early_and_late(hub(LONG_LIST * 2, true)).await;
+        assert_eq!(cached, (None, "finished running".into()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn with_a_crd_that_lacks_the_field_selector_the_whole_list_suffices() {
+        let cached = early_and_late(hub(Duration::ZERO, false)).await;
+        assert_eq!(cached, (None, "finished running".into()));
     }
 }

@@ -7,7 +7,7 @@ use cellwise_api::{Environment, Release};
 use cellwise_engine::world::{Answer, Effect, Failure, Query, ReleaseSummary};
 use kube::api::ObjectMeta;
 
-use crate::{Context, cache::Key, hub::Object, tasks::lock};
+use crate::{context::Context, hub::Object, key::Key, lock::lock};
 
 pub(crate) async fn answer(
     context: &Context,
@@ -17,23 +17,26 @@ pub(crate) async fn answer(
     let Context { hub, cache, adapters, .. } = context;
     let key = |name: &str| Key { namespace: scope.namespace.clone(), name: name.into() };
     Ok(match query {
-        Query::Environment(it) => {
-            Answer::Environment(hub.get::<Environment>(&key(it.name.as_str())).await?.map(Arc::new))
-        }
+        Query::Environment(question) => Answer::Environment(
+            hub.get::<Environment>(&key(question.name.as_str())).await?.map(Arc::new),
+        ),
         Query::Environments(_) => Answer::Environments(
-            lock(&cache.environments.objects).values().map(|it| it.summary.clone()).collect(),
+            lock(&cache.environments.objects)
+                .values()
+                .map(|cached| cached.summary.clone())
+                .collect(),
         ),
-        Query::Release(it) => Answer::Release(
-            hub.get::<Release>(&key(&it.name)).await?.as_ref().map(ReleaseSummary::of),
+        Query::Release(question) => Answer::Release(
+            hub.get::<Release>(&key(&question.name)).await?.as_ref().map(ReleaseSummary::of),
         ),
-        Query::Queue(it) => {
-            Answer::Queue(cache.releases_of(&key(it.environment.as_str()), |_, it| {
-                (!it.is_final()).then(|| it.clone())
+        Query::Queue(question) => {
+            Answer::Queue(cache.releases_of(&key(question.environment.as_str()), |_, release| {
+                (!release.is_final()).then(|| release.clone())
             }))
         }
-        Query::Approvals(it) => {
+        Query::Approvals(question) => {
             Answer::Approvals(cache.approvals.in_namespace(&scope.namespace, |_, approval| {
-                (approval.spec.release.as_str() == it.release).then(|| approval.clone())
+                (approval.spec.release.as_str() == question.release).then(|| approval.clone())
             }))
         }
         Query::ApprovalPolicy(_) => Answer::ApprovalPolicy(hub.approval_policy().await?),
@@ -55,24 +58,26 @@ pub(crate) async fn perform<K: Object>(
     match effect {
         Effect::AddFinalizer => hub.set_finalizer::<K>(key, meta, true).await,
         Effect::RemoveFinalizer => hub.set_finalizer::<K>(key, meta, false).await,
-        Effect::Record(it) => hub
+        Effect::Record(update) => hub
             .store_status::<Environment>(
-                &key.beside(it.environment.as_str()),
-                &it.resource_version,
-                &it.status,
+                &key.sibling(update.environment.as_str()),
+                &update.resource_version,
+                &update.status,
             )
             .await
             .map(drop),
-        Effect::Route(it) => adapters.traffic.route(scope, it, fence).await,
-        Effect::MoveBranch(it) => adapters.git.move_branch(scope, it, fence).await,
-        Effect::Reconcile(it) => adapters.cells.reconcile(scope, it, fence).await,
-        Effect::StopJobs(it) => adapters.cells.stop_jobs(scope, it, fence).await,
-        Effect::StartUpgrade(it) => adapters.platforms.start(scope, it, fence).await,
-        Effect::Uncordon(it) => adapters.cells.uncordon(scope, it, fence).await,
-        Effect::Notify(it) => {
-            adapters.notifier.notify(scope, it);
+        Effect::Route(route) => adapters.traffic.route(scope, route, fence).await,
+        Effect::MoveBranch(branch_move) => {
+            adapters.git.move_branch(scope, branch_move, fence).await
+        }
+        Effect::Reconcile(request) => adapters.cells.reconcile(scope, request, fence).await,
+        Effect::StopJobs(jobs) => adapters.cells.stop_jobs(scope, jobs, fence).await,
+        Effect::StartUpgrade(upgrade) => adapters.platforms.start(scope, upgrade, fence).await,
+        Effect::Uncordon(nodes) => adapters.cells.uncordon(scope, nodes, fence).await,
+        Effect::Notify(notification) => {
+            adapters.notifier.notify(scope, notification);
             Ok(())
         }
-        Effect::StartJob(it) => adapters.cells.start_job(scope, it, fence).await,
+        Effect::StartJob(job) => adapters.cells.start_job(scope, job, fence).await,
     }
 }

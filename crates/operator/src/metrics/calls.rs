@@ -2,7 +2,7 @@
 
 use cellwise_engine::world::{Effect, Failure, FailureKind, Query};
 
-use super::series::{Labels, word};
+use super::series::{Labels, label_value};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum System {
@@ -78,7 +78,7 @@ impl Call {
             Self::Read(system) => ("Read", system),
             Self::Write(system) => ("Write", system),
         };
-        let result = match failure.map(|it| it.kind) {
+        let result = match failure.map(|failure| failure.kind) {
             None => "Ok",
             Some(FailureKind::Unavailable) => "Unavailable",
             Some(FailureKind::Throttled(_)) => "Throttled",
@@ -86,6 +86,10 @@ impl Call {
             Some(FailureKind::Refused) => "Refused",
             Some(FailureKind::Unanswered) => "Unanswered",
         };
-        vec![("system", word(system)), ("operation", operation.into()), ("result", result.into())]
+        vec![
+            ("system", label_value(system)),
+            ("operation", operation.into()),
+            ("result", result.into()),
+        ]
     }
 }

@@ -5,17 +5,16 @@ use std::{collections::BTreeMap, fmt};
 use cellwise_api::Quarter;
 use prometheus_client::{encoding::DescriptorEncoder, metrics::gauge::ConstGauge};
 
-use super::{
-    EnvironmentState, ReleaseState,
-    series::{self, Labels, within, word},
-};
+use super::series::{self, Labels, environment_labels, label_value};
 use crate::{
-    cache::{Cache, Key},
-    tasks::lock,
+    cache::Cache,
+    gauge_state::{EnvironmentState, ReleaseState},
+    key::Key,
+    lock::lock,
 };
 
 type Samples = Vec<(Labels, f64)>;
-type Named<'a> = (&'a str, &'a ReleaseState);
+type NamedRelease<'a> = (&'a str, &'a ReleaseState);
 
 #[derive(Default)]
 struct Gauges {
@@ -49,28 +48,28 @@ impl Gauges {
         // Those of other shards have no state here.
         let environments: BTreeMap<_, _> = lock(&cache.environments.objects)
             .iter()
-            .map(|(key, it)| (key.clone(), it.selected.then(|| it.state.0.clone())))
+            .map(|(key, cached)| (key.clone(), cached.selected.then(|| cached.gauges.0.clone())))
             .collect();
         let releases = lock(&cache.releases.objects);
         // A Release may name an Environment that does not exist.
-        let mut families: BTreeMap<Key, Vec<Named>> =
+        let mut by_environment: BTreeMap<Key, Vec<NamedRelease>> =
             environments.keys().map(|key| (key.clone(), Vec::new())).collect();
         for (key, release) in releases.iter() {
-            let environment = key.beside(release.summary.environment.as_str());
+            let environment = key.sibling(release.summary.environment.as_str());
             if environments.get(&environment).map_or(release.selected, Option::is_some) {
-                let named = release.state.0.as_ref().map(|it| (key.name.as_str(), it));
-                families.entry(environment).or_default().extend(named);
+                let named = release.gauges.0.as_ref().map(|state| (key.name.as_str(), state));
+                by_environment.entry(environment).or_default().extend(named);
             }
         }
 
         let mut gauges = Self::default();
-        for (key, family) in &families {
+        for (key, releases) in &by_environment {
             let environment = environments.get(key).and_then(Option::as_ref);
-            for (name, release) in shown(family, environment) {
+            for (name, release) in shown(releases, environment) {
                 gauges.add_release(key, name, release);
             }
             if let Some(environment) = environment {
-                gauges.add_cells(key, environment, family);
+                gauges.add_cells(key, environment, releases);
             }
         }
         gauges
@@ -78,48 +77,57 @@ impl Gauges {
 
     fn add_release(&mut self, key: &Key, name: &str, release: &ReleaseState) {
         let own = ("release", name);
-        let (phase, reason) = (word(release.phase), release.reason.map(word).unwrap_or_default());
-        self.phase.push((within(key, &[own, ("phase", &phase), ("reason", &reason)]), 1.0));
+        let phase = label_value(release.phase);
+        let reason = release.reason.map(label_value).unwrap_or_default();
+        self.phase
+            .push((environment_labels(key, &[own, ("phase", &phase), ("reason", &reason)]), 1.0));
         if let Some(count) = release.failed_checks {
-            self.failed_checks.push((within(key, &[own]), count.into()));
+            self.failed_checks.push((environment_labels(key, &[own]), count.into()));
         }
         for cell in &release.cells {
             for gate in &cell.gates {
-                let labels =
-                    within(key, &[own, ("cell", cell.name.as_str()), ("gate", gate.name.as_str())]);
+                let labels = environment_labels(
+                    key,
+                    &[own, ("cell", cell.name.as_str()), ("gate", gate.name.as_str())],
+                );
                 self.gate_value.push((labels.clone(), gate.value));
                 self.gate_limit.push((labels, gate.limit));
             }
         }
     }
 
-    fn add_cells(&mut self, key: &Key, environment: &EnvironmentState, family: &[Named]) {
+    fn add_cells(&mut self, key: &Key, environment: &EnvironmentState, releases: &[NamedRelease]) {
         for (cell, recorded) in &environment.quarters {
             // The Environment counts a cell as drained until all of it is back.
-            let mut running = family.iter().flat_map(|(_, release)| &release.cells);
-            let quarters = running.find(|it| it.name == *cell).and_then(|it| it.quarters);
+            let mut running = releases.iter().flat_map(|(_, release)| &release.cells);
+            let quarters =
+                running.find(|state| state.name == *cell).and_then(|state| state.quarters);
             let ratio =
                 f64::from(quarters.unwrap_or(*recorded)) / f64::from(Quarter::Fourth.number());
-            self.traffic.push((within(key, &[("cell", cell.as_str())]), ratio));
+            self.traffic.push((environment_labels(key, &[("cell", cell.as_str())]), ratio));
         }
         for (cell, commit) in &environment.commits {
-            let labels = within(key, &[("cell", cell.as_str()), ("commit", commit.as_str())]);
+            let labels =
+                environment_labels(key, &[("cell", cell.as_str()), ("commit", commit.as_str())]);
             self.revision.push((labels, 1.0));
         }
     }
 }
 
 /// The Releases that have series: those that have not ended, and the last that ran.
-fn shown<'a>(family: &[Named<'a>], environment: Option<&EnvironmentState>) -> Vec<Named<'a>> {
+fn shown<'a>(
+    releases: &[NamedRelease<'a>],
+    environment: Option<&EnvironmentState>,
+) -> Vec<NamedRelease<'a>> {
     let (ended, mut shown): (Vec<_>, Vec<_>) =
-        family.iter().copied().partition(|(_, release)| release.phase.is_final());
+        releases.iter().copied().partition(|(_, release)| release.phase.is_final());
     // Deleting a success must not bring back the failure before it, and with it an alert.
     let current = |release: &ReleaseState| {
         release.ran_until.is_some()
-            && environment.is_some_and(|it| release.ran_until >= it.last_success)
+            && environment.is_some_and(|environment| release.ran_until >= environment.last_success)
     };
-    shown
-        .extend(ended.into_iter().filter(|(_, it)| current(it)).max_by_key(|(_, it)| it.ran_until));
+    let ended = ended.into_iter().filter(|(_, release)| current(release));
+    shown.extend(ended.max_by_key(|(_, release)| release.ran_until));
     shown
 }
 
@@ -132,7 +140,8 @@ mod tests {
 
     #[test]
     fn of_ended_releases_only_the_last_that_ran_is_shown_unless_a_success_followed_it() {
-        let time = |second: Option<i64>| second.and_then(|it| Timestamp::from_second(it).ok());
+        let time =
+            |second: Option<i64>| second.and_then(|second| Timestamp::from_second(second).ok());
         let release = |phase, second| ReleaseState {
             phase,
             reason: None,
@@ -140,7 +149,7 @@ mod tests {
             failed_checks: None,
             cells: Vec::new(),
         };
-        let family = [
+        let releases = [
             ("bad", &release(Phase::RolledBack, Some(20))),
             ("old", &release(Phase::Succeeded, Some(10))),
             ("dry", &release(Phase::Planned, None)),
@@ -152,7 +161,7 @@ mod tests {
                 commits: Vec::new(),
                 last_success: time(success),
             };
-            shown(&family, Some(&environment)).into_iter().map(|(name, _)| name).collect()
+            shown(&releases, Some(&environment)).into_iter().map(|(name, _)| name).collect()
         };
         assert_eq!(names(Some(10)), ["next", "bad"]);
         assert_eq!(names(Some(30)), ["next"]);

@@ -6,7 +6,6 @@
 mod calls;
 mod gauges;
 mod series;
-mod state;
 mod tally;
 
 use std::{
@@ -17,7 +16,7 @@ use std::{
 };
 
 use cellwise_adapters::Fence;
-use cellwise_api::{Release, ReleaseStatus, audit::Entry};
+use cellwise_api::{Release, ReleaseStatus, audit};
 use cellwise_engine::world::Failure;
 use prometheus_client::{
     collector::Collector,
@@ -31,16 +30,9 @@ use prometheus_client::{
     registry::Registry,
 };
 
-pub(crate) use self::{
-    calls::Call,
-    state::{EnvironmentState, ReleaseState},
-};
+pub(crate) use self::calls::Call;
 use self::{series::Labels, tally::Tally};
-use crate::{
-    cache::{Cache, Key},
-    lease::Lease,
-    tasks::lock,
-};
+use crate::{cache::Cache, key::Key, lease::Lease, lock::lock};
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -66,17 +58,22 @@ impl Metrics {
     }
 
     /// Times a pass over an object of `kind`.
-    pub fn passed(&self, kind: &str, took: Duration) {
+    pub fn time_pass(&self, kind: &str, took: Duration) {
         self.passes.get_or_create(&vec![("kind", kind.into())]).observe(took.as_secs_f64());
     }
 
-    pub fn called<T>(&self, call: Call, result: &Result<T, Failure>) {
+    pub fn count_call<T>(&self, call: Call, result: &Result<T, Failure>) {
         self.calls.get_or_create(&call.labels(result.as_ref().err())).inc();
     }
 
     /// Counts what has changed between a Release's status and the one just stored in its place.
-    pub fn stored(&self, release: &Release, status: &ReleaseStatus, entries: &[Entry]) {
-        let environment = Key::of(&release.metadata).beside(release.spec.environment.as_str());
+    pub fn count_status_change(
+        &self,
+        release: &Release,
+        status: &ReleaseStatus,
+        entries: &[audit::Entry],
+    ) {
+        let environment = Key::of(&release.metadata).sibling(release.spec.environment.as_str());
         if let Some(tally) = self.tallies().get_mut(&environment) {
             tally.count(release.status.as_ref(), status, entries, Instant::now());
         }

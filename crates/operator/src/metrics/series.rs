@@ -7,18 +7,18 @@ use prometheus_client::{
     metrics::TypedMetric,
 };
 
-use crate::cache::Key;
+use crate::key::Key;
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
 /// The labels that name an Environment, and then `more`.
-pub(super) fn within(environment: &Key, more: &[(&'static str, &str)]) -> Labels {
+pub(super) fn environment_labels(environment: &Key, more: &[(&'static str, &str)]) -> Labels {
     let own = [("namespace", &*environment.namespace), ("environment", &*environment.name)];
     own.iter().chain(more).map(|(name, value)| (*name, (*value).to_owned())).collect()
 }
 
 /// An enum's value as the API spells it.
-pub(super) fn word(value: impl fmt::Debug) -> String {
+pub(super) fn label_value(value: impl fmt::Debug) -> String {
     format!("{value:?}")
 }
 

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, fmt, time::Instant};
 
-use cellwise_api::{CellName, NoteKind, Phase, Reason, ReleaseStatus, Step, audit::Entry};
+use cellwise_api::{CellName, NoteKind, Phase, Reason, ReleaseStatus, Step, audit};
 use prometheus_client::{
     encoding::DescriptorEncoder,
     metrics::{counter::Counter, histogram::Histogram},
 };
 
-use super::series::{self, Labels, within, word};
-use crate::cache::Key;
+use super::series::{self, Labels, environment_labels, label_value};
+use crate::key::Key;
 
 const ENDINGS_OF_A_RUN: [Phase; 4] =
     [Phase::Succeeded, Phase::RolledBack, Phase::Failed, Phase::Aborted];
@@ -56,20 +56,21 @@ impl Tally {
         &mut self,
         old: Option<&ReleaseStatus>,
         new: &ReleaseStatus,
-        entries: &[Entry],
+        entries: &[audit::Entry],
         now: Instant,
     ) {
         if let Some(phase) = new.phase.filter(|_| !old.is_some_and(ReleaseStatus::is_final)) {
             self.count_ending(phase, new);
         }
         for cell in &new.cells {
-            let before = old.and_then(|old| old.cells.iter().find(|it| it.name == cell.name));
-            let before = before.map_or(Step::Pending, |it| it.step);
+            let before =
+                old.and_then(|old| old.cells.iter().find(|before| before.name == cell.name));
+            let before = before.map_or(Step::Pending, |before| before.step);
             if before != cell.step {
                 self.count_step(&cell.name, before, cell.step, now);
             }
         }
-        for Entry { note, .. } in entries {
+        for audit::Entry { note, .. } in entries {
             if (note.kind, note.reason) == (NoteKind::Warning, Reason::RoutingDrifted) {
                 self.drifts.inc();
             }
@@ -104,26 +105,30 @@ fn find<'a, T: PartialEq, M>(metrics: &'a [(T, M)], wanted: &T) -> Option<&'a M>
 }
 
 /// One series for each Environment and each value of `label`.
-fn by<T: fmt::Debug, M: Clone>(
+fn series_by<T: fmt::Debug, M: Clone>(
     tallies: &BTreeMap<Key, Tally>,
     label: &'static str,
     pick: fn(&Tally) -> &[(T, M)],
 ) -> Vec<(Labels, M)> {
-    let each = tallies.iter().flat_map(|(key, tally)| pick(tally).iter().map(move |it| (key, it)));
-    each.map(|(key, (value, metric))| (within(key, &[(label, &word(value))]), metric.clone()))
-        .collect()
+    let each =
+        tallies.iter().flat_map(|(key, tally)| pick(tally).iter().map(move |series| (key, series)));
+    each.map(|(key, (value, metric))| {
+        (environment_labels(key, &[(label, &label_value(value))]), metric.clone())
+    })
+    .collect()
 }
 
 pub(super) fn encode(
     encoder: &mut DescriptorEncoder,
     tallies: &BTreeMap<Key, Tally>,
 ) -> fmt::Result {
-    let endings = by(tallies, "phase", |it| &it.endings);
+    let endings = series_by(tallies, "phase", |tally| &tally.endings);
     series::encode(encoder, "releases", "Releases that have ended", endings)?;
-    let runs = by(tallies, "phase", |it| &it.runs);
+    let runs = series_by(tallies, "phase", |tally| &tally.runs);
     series::encode(encoder, "release_duration_seconds", "From a Release's start to its end", runs)?;
-    let steps = by(tallies, "step", |it| &it.steps);
+    let steps = series_by(tallies, "step", |tally| &tally.steps);
     series::encode(encoder, "step_duration_seconds", "How long a cell was at a step", steps)?;
-    let drifts = tallies.iter().map(|(key, it)| (within(key, &[]), it.drifts.clone()));
+    let drifts =
+        tallies.iter().map(|(key, tally)| (environment_labels(key, &[]), tally.drifts.clone()));
     series::encode(encoder, "routing_drifts", "Times that routing had to be set again", drifts)
 }

@@ -7,24 +7,24 @@ use jiff::Timestamp;
 
 #[derive(Debug, Clone)]
 pub(crate) struct ReleaseState {
-    pub(super) phase: Phase,
-    pub(super) reason: Option<Reason>,
+    pub phase: Phase,
+    pub reason: Option<Reason>,
     /// When it ended, if it had started.
-    pub(super) ran_until: Option<Timestamp>,
-    pub(super) failed_checks: Option<u32>,
+    pub ran_until: Option<Timestamp>,
+    pub failed_checks: Option<u32>,
     /// Empty unless it is running.
-    pub(super) cells: Vec<CellState>,
+    pub cells: Vec<CellState>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct CellState {
+pub(crate) struct CellState {
     pub name: CellName,
     pub quarters: Option<u8>,
     pub gates: Vec<GateState>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct GateState {
+pub(crate) struct GateState {
     pub name: Name,
     pub value: f64,
     pub limit: f64,
@@ -40,7 +40,11 @@ impl ReleaseState {
             reason: status.reason,
             ran_until: status.started_at.and(status.completed_at),
             failed_checks: status.preflight.as_ref().map(|preflight| {
-                preflight.checks.iter().map(|it| u32::from(it.result == CheckResult::Failed)).sum()
+                preflight
+                    .checks
+                    .iter()
+                    .map(|check| u32::from(check.result == CheckResult::Failed))
+                    .sum()
             }),
             cells: status.cells.iter().filter(|_| running).map(CellState::of).collect(),
         })
@@ -63,25 +67,27 @@ impl CellState {
 #[derive(Debug, Clone)]
 pub(crate) struct EnvironmentState {
     /// How many of its own quarters each serving cell has, as far as the Environment knows.
-    pub(super) quarters: Vec<(CellName, u8)>,
-    pub(super) commits: Vec<(CellName, Commit)>,
-    pub(super) last_success: Option<Timestamp>,
+    pub quarters: Vec<(CellName, u8)>,
+    pub commits: Vec<(CellName, Commit)>,
+    pub last_success: Option<Timestamp>,
 }
 
 impl EnvironmentState {
     pub fn of(environment: &Environment) -> Self {
-        let (spec, status) = (&environment.spec, environment.status.as_ref());
+        let spec = &environment.spec;
+        let status = environment.status.as_ref();
         let serving = spec.cells.iter().map(|cell| &cell.cluster.name);
         let stateful = spec.stateful.iter().map(|cell| &cell.cluster.name);
         let quarters = |name: &CellName| {
-            let away = status.and_then(|it| it.away().iter().find(|away| away.cell == *name));
+            let away =
+                status.and_then(|status| status.away().iter().find(|away| away.cell == *name));
             (name.clone(), away.map_or(Quarter::Fourth.number(), |away| away.returned))
         };
         let commit = |name: &CellName| Some((name.clone(), status?.cell(name)?.commit.clone()));
         Self {
             quarters: serving.clone().map(quarters).collect(),
             commits: stateful.chain(serving).filter_map(commit).collect(),
-            last_success: status.and_then(|it| it.last_success),
+            last_success: status.and_then(|status| status.last_success),
         }
     }
 }
