@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use cellwise_lab::{Caller, Operator, Options, wait_for};
+use cellwise_lab::{Caller, Fault, Operator, Options, wait_for};
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
@@ -27,6 +27,15 @@ fn start(fleet: &Fleet, lease: &str) -> Operator {
 
 async fn lease(fleet: &Fleet) -> anyhow::Result<Lease> {
     Ok(kube::Api::namespaced(fleet.hub(), "cellwise-system").get("cellwise").await?)
+}
+
+/// A page of the operator that started listening last.
+async fn get(fleet: &Fleet, page: &str) -> anyhow::Result<String> {
+    let log = fleet.operator_log();
+    let line = log.lines().rfind(|line| line.contains("listening")).context("none listens")?;
+    let url = format!("http://{}/{page}", text(&serde_json::from_str::<Value>(line)?["address"]));
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    Ok(client.get(url).send().await?.error_for_status()?.text().await?)
 }
 
 /// Starts an operator, and waits until it drives the Release and `holds` is true.
@@ -100,6 +109,49 @@ async fn a_rollback_survives_ten_kills() {
 }
 
 #[tokio::test]
+async fn a_soak_that_a_kill_interrupts_ends_only_when_the_gates_pass_again() {
+    let fleet = without_operator(2).await;
+    let good = &fleet.commits.good;
+    let gates_pass = |status: &Value| {
+        status["cells"][0]["gates"].as_array().is_some_and(|gates| {
+            gates.len() == 2 && gates.iter().all(|gate| gate["verdict"] == "Passed")
+        })
+    };
+    // The gates come in only for the soak, which saves a window at each quarter.
+    let gates = fleet.object("Environment", "lab").await["spec"]["gates"].take();
+    let soak = json!({"quarter": "0s", "cell": "1h"});
+    fleet.edit_environment(json!({"gates": null, "tests": null, "soak": soak})).await;
+    fleet.release("release", good).await;
+    let add_gates = async {
+        fleet.step("release", "az1", "Soaking").await;
+        fleet.edit_environment(json!({"gates": gates})).await;
+    };
+    let (first, ()) = tokio::join!(take_over(&fleet, gates_pass), add_gates);
+    first.kill().await.ok();
+    let killed = fleet.object("Release", "release").await["status"].take();
+    let writes = fleet.azure_writes().len();
+
+    // By the clock the soak is over before the Lease has expired, but no gate can vouch for it.
+    fleet.inject(Fault::PrometheusDown).await.unwrap();
+    fleet.edit_environment(json!({"soak": {"cell": "2s"}})).await;
+    start(&fleet, "15s");
+    let frozen = |status: &Value| {
+        status["epoch"] != killed["epoch"] && status["reason"] == "MetricsUnavailable"
+    };
+    let status = fleet.until("release", "waiting for the gates", frozen).await;
+    assert_eq!([&status["inHand"]["cell"], &status["inHand"]["step"]], ["az1", "Soaking"]);
+    assert_eq!(fleet.azure_writes().len(), writes);
+    assert_eq!(fleet.moves(), [("lab-az1".to_owned(), good.clone())]);
+
+    fleet.clear(Fault::PrometheusDown).await.unwrap();
+    let status =
+        fleet.until("release", "past az1", |status| status["cells"][0]["step"] == "Done").await;
+    assert!(gates_pass(&status), "{}", status["cells"][0]);
+    fleet.assert_no_request_failed();
+    assert!(fleet.cellwise(&["audit", "verify", "release"]).await.status.success());
+}
+
+#[tokio::test]
 async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_thaws() {
     let fleet = without_operator(2).await.without_gates().await;
     fleet.edit_environment(json!({"traffic": {"propagation": "1h"}})).await;
@@ -155,6 +207,8 @@ async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_thaws() {
 
 #[tokio::test]
 async fn a_restart_with_200_finished_releases_calls_nothing_and_writes_nothing() {
+    // It alone has run, so it gets a gauge once the operator has read it.
+    const LISTED_LAST: &str = "old-99";
     let fleet = Fleet::of(2).await;
     fleet.create("planned", json!({"commit": fleet.commits.good, "dryRun": true})).await;
     let status = fleet.phase("planned", "Planned").await;
@@ -162,8 +216,12 @@ async fn a_restart_with_200_finished_releases_calls_nothing_and_writes_nothing()
     for (number, phase) in
         (1..200).zip(["Succeeded", "RolledBack", "Failed", "Aborted"].into_iter().cycle())
     {
-        let (name, mut status) = (format!("old-{number}"), status.clone());
+        let name = format!("old-{number}");
+        let mut status = status.clone();
         status["phase"] = phase.into();
+        if name == LISTED_LAST {
+            status["startedAt"] = status["completedAt"].clone();
+        }
         fleet.release(&name, &fleet.commits.good).await;
         let patch = kube::api::Patch::Merge(json!({"status": status}));
         fleet
@@ -176,40 +234,39 @@ async fn a_restart_with_200_finished_releases_calls_nothing_and_writes_nothing()
         let releases = fleet.api("Release").list(&kube::api::ListParams::default()).await.unwrap();
         releases
             .into_iter()
-            .filter_map(|it| Some((it.metadata.name?, it.metadata.resource_version?)))
+            .filter_map(|release| {
+                Some((release.metadata.name?, release.metadata.resource_version?))
+            })
             .take(200)
             .collect::<Vec<_>>()
     };
     let before = (versions().await, fleet.azure_requests().len());
 
-    fleet.start_operator().unwrap();
-    // Its answer to a later Release shows that it has been through the earlier ones.
-    fleet
-        .apply(&fleet.manifest(
-            "Release",
-            "zz",
-            &json!({"environment": "none", "commit": fleet.commits.good}),
-        ))
-        .await
-        .unwrap();
+    let operator = fleet.start_operator().unwrap();
+    // It is ready, and answers new Releases, before it has read the finished ones.
+    let all_read = wait_for("the finished Releases to be read", PATIENCE, || async {
+        ensure!(
+            get(&fleet, "metrics").await?.contains(LISTED_LAST),
+            "it has no gauge for the last"
+        );
+        Ok(())
+    });
+    all_read.await.unwrap();
+    // Any pass over those is queued ahead of the first over this one.
+    let spec = json!({"environment": "none", "commit": fleet.commits.good});
+    fleet.apply(&fleet.manifest("Release", "zz", &spec)).await.unwrap();
     assert_eq!(fleet.phase("zz", "Blocked").await["reason"], "EnvironmentMissing");
+    for probe in ["healthz", "readyz"] {
+        get(&fleet, probe).await.unwrap();
+    }
+    let metrics = get(&fleet, "metrics").await.unwrap();
+    let series = r#"cellwise_reconcile_duration_seconds_count{kind="Release"} "#;
+    let passes = metrics.lines().find_map(|line| line.strip_prefix(series));
+    let passes: u32 = passes.map_or(0, |count| count.parse().unwrap());
+    assert!(passes < 50, "{passes} passes are too many for one new Release");
+
+    // A graceful stop lets every pass that has begun finish.
+    assert!(operator.stop().await.unwrap().success());
     assert_eq!((versions().await, fleet.azure_requests().len()), before);
     fleet.assert_untouched();
-
-    let log = fleet.operator_log();
-    let listening: Value =
-        serde_json::from_str(log.lines().rfind(|line| line.contains("listening")).unwrap())
-            .unwrap();
-    for probe in ["healthz", "readyz"] {
-        let answered = wait_for(probe, PATIENCE, || async {
-            let url =
-                format!("http://{}/{probe}", listening["address"].as_str().context("no address")?);
-            ensure!(
-                reqwest::Client::builder().no_proxy().build()?.get(url).send().await?.status()
-                    == 200
-            );
-            Ok(())
-        });
-        answered.await.unwrap();
-    }
 }
