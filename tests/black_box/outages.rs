@@ -59,7 +59,6 @@ async fn passing_faults_neither_fail_a_good_release_nor_leak_a_secret() {
     fleet.inject(Fault::GitHangs).await.unwrap();
     fleet.edit_environment(json!({"soak": {"cell": "0s"}})).await;
     let hanging = std::cell::RefCell::new(String::new());
-    // The operator's own call stalls first, and then it starts git.
     let without_git = fleet.until("good", "without Git, with a git process", |status| {
         let arguments = process_arguments();
         if arguments.contains(&fleet.info().git.url) {

@@ -4,7 +4,6 @@ use std::{env, ffi::OsString};
 
 use cellwise_api::GitProvider;
 use cellwise_world::Failure;
-use reqwest::Certificate;
 use ssh_key::{LineEnding, PrivateKey};
 use url::Url;
 
@@ -29,8 +28,6 @@ pub(super) struct Credentials {
     pub(super) config: Vec<(&'static str, String)>,
     pub(super) environment: Vec<(&'static str, OsString)>,
     pub(super) authorization: Option<String>,
-    /// The Secret's authorities, if the server is reached by HTTPS without a client certificate.
-    pub(super) plain_https: Option<Vec<Certificate>>,
     pub(super) redactor: Redactor,
 }
 
@@ -65,11 +62,11 @@ impl Credentials {
         // This also ends a git that has outlived a killed operator.
         self.config
             .extend([("http.lowSpeedLimit", "1".into()), ("http.lowSpeedTime", "60".into())]);
-        let (mut bundle, mut own) = (authorities.to_vec(), Vec::new());
+        let mut bundle = authorities.to_vec();
         if let Some((key, pem)) =
             ["ca.crt", "caFile"].into_iter().find_map(|key| Some((key, secret.bytes(key)?)))
         {
-            own = http::certificates(pem).ok_or_else(|| secret.invalid(key, "PEM certificates"))?;
+            http::certificates(pem).ok_or_else(|| secret.invalid(key, "PEM certificates"))?;
             bundle.push(b'\n');
             bundle.extend(pem);
         }
@@ -79,8 +76,6 @@ impl Credentials {
         if secret.bytes("tls.crt").is_some() || secret.bytes("tls.key").is_some() {
             self.file_setting("http.sslCert", "tls.crt", secret.required("tls.crt")?.to_vec());
             self.file_setting("http.sslKey", "tls.key", secret.required("tls.key")?.to_vec());
-        } else {
-            self.plain_https = Some(own);
         }
         Ok(())
     }

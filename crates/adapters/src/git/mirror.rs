@@ -65,7 +65,8 @@ impl Mirror {
 
     /// The server's branches, from a call that starts after this one.
     pub(super) async fn heads(self: &Arc<Self>) -> Result<Arc<Heads>, Failure> {
-        let (this, limit) = (Arc::clone(self), self.remote.workspace.timeout);
+        let this = Arc::clone(self);
+        let limit = self.remote.workspace.timeout;
         let listing = self.listings.join(async move { this.remote.heads().await.map(Arc::new) });
         timeout(limit, listing).await.map_err(|_| self.remote.timed_out())?
     }
@@ -80,13 +81,15 @@ impl Mirror {
         if named.is_some() || !revision.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(named);
         }
-        let (clone, commit) = (self.fetched().await?, format!("{revision}^{{commit}}"));
+        let clone = self.fetched().await?;
+        let commit = format!("{revision}^{{commit}}");
         let output = self.local(&clone, &["rev-parse", "--verify", "--quiet", &commit]).await?;
         Ok(String::from_utf8_lossy(&output.stdout).trim().parse().ok())
     }
 
     pub(super) async fn push_access(self: &Arc<Self>) -> Result<(), Failure> {
-        let (this, limit) = (Arc::clone(self), self.remote.workspace.timeout);
+        let this = Arc::clone(self);
+        let limit = self.remote.workspace.timeout;
         let check = self.access_checks.join(async move { this.remote.push_access().await });
         timeout(limit, check).await.map_err(|_| self.remote.timed_out())?
     }
@@ -148,7 +151,9 @@ impl Mirror {
 
     /// The raw commit.
     pub(super) async fn object(self: &Arc<Self>, commit: &Commit) -> Result<Vec<u8>, Failure> {
-        if let Some((_, object)) = lock(&self.last_object).as_ref().filter(|it| it.0 == *commit) {
+        if let Some((_, object)) =
+            lock(&self.last_object).as_ref().filter(|(last, _)| last == commit)
+        {
             return Ok(object.clone());
         }
         let clone = self.clone_with(commit).await?.ok_or_else(|| self.lacks(commit))?;
@@ -167,11 +172,7 @@ impl Mirror {
         effect: &MoveBranch,
         fence: &dyn Fence,
     ) -> Result<(), Failure> {
-        let heads = self.heads().await?;
-        if self.has_arrived(effect, &heads)?
-            || (self.leads_to(&heads, &effect.to)
-                && self.remote.move_directly(effect, fence).await?)
-        {
+        if self.has_arrived(effect, &*self.heads().await?)? {
             return Ok(());
         }
         let update =
@@ -186,7 +187,9 @@ impl Mirror {
         } else {
             "allow force pushes on that branch"
         };
-        let (remote, branch, to) = (&self.remote, &effect.branch, effect.to.short());
+        let remote = &self.remote;
+        let branch = &effect.branch;
+        let to = effect.to.short();
         Err(Failure::refused(format!(
             "{remote} refused to move branch {branch} to {to}; {remedy}. It said: {quote}"
         )))
@@ -201,7 +204,7 @@ impl Mirror {
         let Update { branch, to, .. } = update;
         for _ in 0..PUSH_TRIES {
             // Git sends what it cannot prove that the server has, and must first fetch the trees
-            // for that. The server's present tips spare it most of this.
+            // for that. The server's present heads spare it most of this.
             let clone = self.fetched().await?;
             if let Some(to) = to
                 && !self.has(&clone, to).await?
@@ -221,19 +224,12 @@ impl Mirror {
         )))
     }
 
-    /// Whether one of these branches is known to lead to `commit`.
-    fn leads_to(&self, heads: &Heads, commit: &Commit) -> bool {
-        let ancestry = lock(&self.ancestry);
-        let contains = |tip: &Commit| ancestry.get(&(tip.clone(), commit.clone())) == Some(&true);
-        heads.values().any(|tip| tip == commit || contains(tip))
-    }
-
     /// Whether the branch is at the end of its move. It is a conflict if it is at neither end.
     fn has_arrived(&self, effect: &MoveBranch, heads: &Heads) -> Result<bool, Failure> {
         let MoveBranch { branch, from, to, .. } = effect;
         let found = match heads.get(branch.as_str()) {
-            Some(tip) if tip == to || tip == from => return Ok(tip == to),
-            Some(tip) => format!("is at {}", tip.short()),
+            Some(head) if head == to || head == from => return Ok(head == to),
+            Some(head) => format!("is at {}", head.short()),
             None => "does not exist".to_owned(),
         };
         Err(Failure::conflict(format!(

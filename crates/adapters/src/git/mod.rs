@@ -1,9 +1,8 @@
-//! Git: the commonest calls over HTTPS, and the rest through the `git` program.
+//! Git repositories, through the `git` program.
 
 mod changes;
 mod credentials;
 mod diagnosis;
-mod direct;
 mod github;
 mod issuer;
 mod mirror;
@@ -20,9 +19,7 @@ use cellwise_world::{ChangeSet, CommitInfo, Failure, MoveBranch, Signature, quer
 use url::Url;
 
 pub use self::rewind::Rewind;
-use self::{
-    credentials::Credentials, direct::Direct, issuer::Issuers, mirror::Mirror, remote::Remote,
-};
+use self::{credentials::Credentials, issuer::Issuers, mirror::Mirror, remote::Remote};
 use crate::{
     Fence, Scope, azure::Azure, cache::Cache, flight::blocking, http::Clients, secrets::Secrets,
     workspace::Workspace,
@@ -143,7 +140,8 @@ impl Git {
     async fn mirror(&self, scope: &Scope, repository: &Repository) -> Result<Arc<Mirror>, Failure> {
         let Repository { url: address, secret_ref, .. } = repository;
         let secret = self.secrets.optional(scope, secret_ref.as_ref()).await?;
-        let (version, provider) = (secret.version(), repository.provider.unwrap_or_default());
+        let version = secret.version();
+        let provider = repository.provider.unwrap_or_default();
         let open = async {
             let url = Url::parse(address.as_str()).map_err(|_| {
                 Failure::refused(format!(
@@ -151,15 +149,13 @@ impl Git {
                 ))
             })?;
             let issuer = self.issuers.of(scope, repository, &url, &secret).await?;
-            let (address, workspace) = (address.clone(), Arc::clone(&self.workspace));
-            let clients = self.issuers.clients.clone();
+            let address = address.clone();
+            let workspace = Arc::clone(&self.workspace);
             // Decrypting an identity is slow by design.
             blocking(move || {
                 let credentials =
                     Credentials::new(&url, provider, &secret, workspace.authorities())?;
-                let direct = credentials.plain_https.clone();
-                let direct = direct.map(|own| Direct::new(&clients, &url, own)).transpose()?;
-                Ok(Mirror::new(Remote::new(address, credentials, issuer, direct, workspace)))
+                Ok(Mirror::new(Remote::new(address, credentials, issuer, workspace)))
             })
             .await
         };

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use cellwise_api::{Branch, Commit, GitUrl};
-use cellwise_world::{Failure, MoveBranch};
+use cellwise_world::Failure;
 use tokio::{
     process::Command,
     sync::{Semaphore, SemaphorePermit},
@@ -13,7 +13,6 @@ use tokio::{
 use super::{
     credentials::Credentials,
     diagnosis::Cause,
-    direct::{Direct, Unanswered},
     issuer::Issuer,
     output::{self, Heads, Pushed},
     repository::NO_LAZY_FETCH,
@@ -53,7 +52,7 @@ pub(super) struct Update<'a> {
 }
 
 /// What one command was given to sign in with.
-struct Keys {
+struct CommandCredentials {
     /// Holds them while the command runs.
     _files: Folder,
     token: Option<Token>,
@@ -75,7 +74,6 @@ pub(super) struct Remote {
     url: GitUrl,
     credentials: Credentials,
     issuer: Option<Issuer>,
-    direct: Option<Direct>,
     pushes: Semaphore,
 }
 
@@ -90,40 +88,10 @@ impl Remote {
         url: GitUrl,
         credentials: Credentials,
         issuer: Option<Issuer>,
-        direct: Option<Direct>,
         workspace: Arc<Workspace>,
     ) -> Self {
         let pushes = Semaphore::new(CONCURRENT_PUSHES);
-        Self { workspace, url, credentials, issuer, direct, pushes }
-    }
-
-    /// The way without git and its `Authorization` header, if that way is open.
-    async fn direct(&self) -> Result<Option<(&Direct, Option<String>)>, Failure> {
-        let Some(direct) = self.direct.as_ref().filter(|it| !it.is_resting()) else {
-            return Ok(None);
-        };
-        Ok(Some((direct, self.authorization(&mut Redactor::default()).await?.1)))
-    }
-
-    pub(super) async fn heads(&self) -> Result<Heads, Failure> {
-        let Some((direct, header)) = self.direct().await? else { return self.heads_by_git().await };
-        match direct.heads(header.as_deref()).await.map_err(|Unanswered| self.timed_out())? {
-            Some(heads) => Ok(heads),
-            None => self.heads_by_git().await.inspect(|_| direct.rest()),
-        }
-    }
-
-    /// Says whether it has moved the branch. If not, nothing has changed, and git may try.
-    pub(super) async fn move_directly(
-        &self,
-        effect: &MoveBranch,
-        fence: &dyn Fence,
-    ) -> Result<bool, Failure> {
-        let _turn = self.turn_to_push().await?;
-        let Some((direct, header)) = self.direct().await? else { return Ok(false) };
-        fence.check()?;
-        let moved = direct.move_branch(effect, header.as_deref()).await;
-        Ok(moved.map_err(|Unanswered| self.unanswered(&effect.branch))?.is_some())
+        Self { workspace, url, credentials, issuer, pushes }
     }
 
     async fn turn_to_push(&self) -> Result<SemaphorePermit<'_>, Failure> {
@@ -132,15 +100,11 @@ impl Remote {
         turn.ok().and_then(Result::ok).ok_or_else(busy)
     }
 
-    fn unanswered(&self, branch: &Branch) -> Failure {
-        Failure::unanswered(format!("{self} did not answer the push to branch {branch}"))
-    }
-
     pub(super) fn timed_out(&self) -> Failure {
         self.stopped(Stopped::TimedOut(self.workspace.timeout))
     }
 
-    async fn heads_by_git(&self) -> Result<Heads, Failure> {
+    pub(super) async fn heads(&self) -> Result<Heads, Failure> {
         let output =
             self.read(None, &["ls-remote", "--heads", "origin"], self.workspace.timeout).await?;
         output::heads(&output.stdout).ok_or_else(|| {
@@ -156,7 +120,9 @@ impl Remote {
             self.read(None, &["ls-remote", "--tags", "origin"], self.workspace.timeout).await?;
         let text = String::from_utf8_lossy(&output.stdout);
         let find = |name: &str| {
-            text.lines().filter_map(|line| line.split_once("\trefs/tags/")).find(|it| it.1 == name)
+            text.lines()
+                .filter_map(|line| line.split_once("\trefs/tags/"))
+                .find(|(_, tag)| *tag == name)
         };
         // An annotated tag is listed a second time, with the commit in place of the tag object.
         Ok(find(&format!("{name}^{{}}"))
@@ -210,12 +176,6 @@ impl Remote {
 
     /// Opens a push that names no ref, from an empty repository.
     pub(super) async fn push_access(&self) -> Result<(), Failure> {
-        if let Some((direct, header)) = self.direct().await? {
-            let opened = direct.push_access(header.as_deref()).await;
-            if opened.map_err(|Unanswered| self.timed_out())?.is_some() {
-                return Ok(());
-            }
-        }
         let arguments =
             ["push", "--dry-run", "origin", "refs/cellwise/none/*:refs/cellwise/none/*"];
         self.read(None, &arguments, self.workspace.timeout).await.map(drop)
@@ -230,17 +190,16 @@ impl Remote {
     ) -> Result<Push, Failure> {
         let [from, to] = [from, to].map(|commit| commit.map_or("", Commit::as_str));
         // A `+` on the refspec, or `--force`, would switch the lease off.
-        let (lease, refspec) = (
-            format!("--force-with-lease=refs/heads/{branch}:{from}"),
-            format!("{to}:refs/heads/{branch}"),
-        );
+        let lease = format!("--force-with-lease=refs/heads/{branch}:{from}");
+        let refspec = format!("{to}:refs/heads/{branch}");
         let arguments = ["push", "--porcelain", "--no-thin", &lease, "origin", &refspec];
         let _turn = self.turn_to_push().await?;
         let (keys, mut command) = self.command(Some(clone), &arguments).await?;
         // Git walks by date, so after a rebase it may fail to prove that the server has a commit,
         // and then wants its tree.
         command.env_remove(NO_LAZY_FETCH);
-        let unanswered = || self.unanswered(branch);
+        let unanswered =
+            || Failure::unanswered(format!("{self} did not answer the push to branch {branch}"));
         fence.check()?;
         let output = match process::run(command, self.workspace.timeout).await {
             Ok(output) => output,
@@ -276,7 +235,7 @@ impl Remote {
     /// Runs a command that only reads.
     async fn finish(
         &self,
-        keys: &Keys,
+        keys: &CommandCredentials,
         command: Command,
         limit: Duration,
     ) -> Result<Output, Failure> {
@@ -295,25 +254,17 @@ impl Remote {
         Err(self.diagnose(&output, keys).unwrap_or_else(unknown))
     }
 
-    /// The issuer's token if there is one, and the `Authorization` header.
-    async fn authorization(
-        &self,
-        redactor: &mut Redactor,
-    ) -> Result<(Option<Token>, Option<String>), Failure> {
-        Ok(match &self.issuer {
-            Some(issuer) => Some(issuer.issue(redactor).await?).unzip(),
-            None => (None, self.credentials.authorization.clone()),
-        })
-    }
-
     /// A command on `clone` or on an empty repository.
     async fn command(
         &self,
         clone: Option<&Folder>,
         arguments: &[&str],
-    ) -> Result<(Keys, Command), Failure> {
+    ) -> Result<(CommandCredentials, Command), Failure> {
         let mut redactor = self.credentials.redactor.clone();
-        let (token, authorization) = self.authorization(&mut redactor).await?;
+        let (token, authorization) = match &self.issuer {
+            Some(issuer) => Some(issuer.issue(&mut redactor).await?).unzip(),
+            None => (None, self.credentials.authorization.clone()),
+        };
         let header = authorization.map(|value| format!("Authorization: {value}"));
         let files = self.workspace.repository()?;
         for (name, contents) in &self.credentials.files {
@@ -336,10 +287,10 @@ impl Remote {
                 .env(format!("GIT_CONFIG_KEY_{n}"), key)
                 .env(format!("GIT_CONFIG_VALUE_{n}"), value);
         }
-        Ok((Keys { _files: files, token, redactor }, command))
+        Ok((CommandCredentials { _files: files, token, redactor }, command))
     }
 
-    fn diagnose(&self, output: &Output, keys: &Keys) -> Option<Failure> {
+    fn diagnose(&self, output: &Output, keys: &CommandCredentials) -> Option<Failure> {
         let cause = Cause::of(&output.stderr, self.url.as_str());
         if cause.is_none() {
             tracing::warn!(repository = %self.url, git = keys.redactor.quote(&output.stderr), "git failed");

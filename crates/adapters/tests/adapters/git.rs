@@ -109,11 +109,12 @@ async fn concurrent_tips_share_their_calls() {
     bare.history();
     let site = Site::at(bare.serve().await);
     futures::future::try_join_all((0..30).map(|_| site.tip("cell"))).await.unwrap();
-    assert!(site.server.seen().len() <= 2);
+    let listings = site.server.seen_with("GET");
+    assert!(listings.len() <= 2);
 }
 
 #[tokio::test]
-async fn a_server_without_protocol_version_2_is_left_to_git() {
+async fn a_server_without_protocol_version_2_is_understood() {
     let bare = Bare::new();
     let [first, second, _] = bare.history();
     let backend = bare.clone();
@@ -125,7 +126,6 @@ async fn a_server_without_protocol_version_2_is_left_to_git() {
     assert_eq!(site.tip("cell").await, Ok(Some(first)));
     bare.set("cell", &second);
     assert_eq!(site.tip("cell").await, Ok(Some(second)));
-    assert_eq!(site.server.seen_with("POST").len(), 1);
 }
 
 #[tokio::test]
@@ -175,7 +175,6 @@ async fn a_branch_moves_whatever_the_dates_of_the_commits() {
 
 #[tokio::test]
 async fn a_foreign_push_stays_however_late_it_comes() {
-    // A move to a branch's tip is sent directly, and git sends the others.
     let moments: [fn(&Seen) -> bool; 4] = [|_| true, opens_push, is_push, is_push];
     for (when, to) in moments.into_iter().zip([1, 1, 1, 2]) {
         let bare = Bare::new();
@@ -186,17 +185,6 @@ async fn a_foreign_push_stays_however_late_it_comes() {
         assert_fails(site.shift(&commits[0], &commits[to]).await, Conflict, &["branch cell"]);
         assert_eq!(bare.tip("cell"), foreign);
     }
-}
-
-#[tokio::test]
-async fn a_move_to_a_commit_that_the_server_is_known_to_have_takes_two_requests() {
-    let bare = Bare::new();
-    let [first, second, third] = bare.history();
-    let site = Site::at(bare.serve().await);
-    assert!(site.contains(&third, &second).await);
-    let before = site.server.seen().len();
-    site.shift(&first, &second).await.unwrap();
-    assert_eq!((bare.tip("cell"), site.server.seen().len() - before), (second, 2));
 }
 
 #[tokio::test]

@@ -90,7 +90,7 @@ impl Bare {
 
     /// Moves `cell` forwards and back in histories whose dates do not give the commits' order.
     ///
-    /// Each move is made by a new operator, which knows nothing yet and so has to use `git push`.
+    /// Each move is made by a new operator, whose clone has no trees yet.
     pub async fn assert_moves_whatever_the_dates(&self, repository: impl Fn(&Rig) -> Repository) {
         let (rebased, reversed, shuffled) = ([0; 6], [50, 40, 30, 20, 10, 0], [1, 90, 80, 2, 3, 4]);
         for dates in [rebased, reversed, shuffled] {
@@ -135,7 +135,7 @@ impl Bare {
         let authorization = seen.header("authorization");
         if ![basic("writer"), basic("reader"), format!("Bearer {PLANTED}")]
             .iter()
-            .any(|it| it == authorization)
+            .any(|known| known == authorization)
         {
             return with_header(
                 reply(401, authorization),
@@ -167,7 +167,7 @@ impl Bare {
         // It also fails on a request in a protocol that it was not told of.
         let output = attempt(&mut command, &seen.body).stdout;
         let (head, body) =
-            output.split_at(output.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
+            output.split_at(output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4);
         let mut response = Response::builder();
         for (name, value) in
             str::from_utf8(head).unwrap().lines().filter_map(|line| line.split_once(": "))
