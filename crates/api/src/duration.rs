@@ -1,8 +1,9 @@
 //! Durations as Kubernetes users write them.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr, sync::LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
+use regex_lite::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,9 @@ use crate::{InvalidText, schema::rules};
 
 const HELP: &str = "use whole units from large to small, such as 500ms, 90s or 1h30m, up to 720h";
 const UNITS: [(&str, u64); 4] = [("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+/// The part of Go's syntax that a spec may use.
+static WHOLE_UNITS: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new("^([0-9]+h)?([0-9]+m)?([0-9]+s)?([0-9]+ms)?$").ok());
 
 /// A length of time, in milliseconds. Arithmetic saturates, so that no input can overflow it.
 #[derive(
@@ -37,6 +41,16 @@ impl Duration {
     /// So many minutes.
     pub const fn minutes(minutes: u64) -> Self {
         Self(minutes.saturating_mul(60_000))
+    }
+
+    /// Reads any unsigned duration in Go's syntax, such as Flux's `1.5h`, down to whole milliseconds.
+    pub fn parse_go(text: &str) -> Option<Self> {
+        // The library would take no text for zero, and its conversion drops a minus sign.
+        if !text.starts_with(|first: char| first.is_ascii_digit() || first == '.') {
+            return None;
+        }
+        let parsed: std::time::Duration = text.parse::<kube::core::Duration>().ok()?.into();
+        parsed.as_millis().try_into().ok().map(Self)
     }
 
     /// The time from `earlier` to `later`, or zero if they are the other way round.
@@ -98,22 +112,10 @@ impl FromStr for Duration {
     type Err = InvalidText;
 
     fn from_str(text: &str) -> Result<Self, InvalidText> {
-        let mut units = UNITS.iter();
-        let mut rest = text;
-        let mut total = Self::ZERO;
-        loop {
-            let (digits, tail) =
-                rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
-            let (unit, tail) =
-                tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
-            let count: u64 = digits.parse().map_err(|_| InvalidText(HELP))?;
-            let (_, size) = units.find(|(name, _)| *name == unit).ok_or(InvalidText(HELP))?;
-            total = total + Self(*size) * count;
-            rest = tail;
-            if rest.is_empty() {
-                return if total <= Self::MAX { Ok(total) } else { Err(InvalidText(HELP)) };
-            }
-        }
+        let has_whole_units = WHOLE_UNITS.as_ref().is_some_and(|regex| regex.is_match(text));
+        Self::parse_go(text)
+            .filter(|duration| has_whole_units && *duration <= Self::MAX)
+            .ok_or(InvalidText(HELP))
     }
 }
 
@@ -166,5 +168,39 @@ impl JsonSchema for Duration {
             "maxLength": 32,
             "x-kubernetes-validations": rules(&[(rule, HELP)]),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_go_writes_them() {
+        for (text, millis) in
+            [("0", 0), ("1h0m30s", 3_630_000), ("0.5s1m", 60_500), ("1500ms", 1500), ("1999µs", 1)]
+        {
+            assert_eq!(Duration::parse_go(text), Some(Duration::millis(millis)), "{text}");
+        }
+        for text in ["", "5", "m", "-1s", "1d", "1s5", "1..2s"] {
+            assert_eq!(Duration::parse_go(text), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_makes_it_panic(text in "([0-9.]{0,30}(h|m|s|ms|µs|ns|.)){0,4}") {
+            let _ = Duration::parse_go(&text);
+        }
+
+        /// The library computes in floating point.
+        #[test]
+        fn no_millisecond_is_lost(millis in 0..=Duration::MAX.0) {
+            let duration = Duration::millis(millis);
+            prop_assert_eq!(format!("{millis}ms").parse(), Ok(duration));
+            prop_assert_eq!(duration.to_string().parse(), Ok(duration));
+        }
     }
 }

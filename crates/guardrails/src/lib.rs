@@ -35,5 +35,5 @@ pub use config::{Config, InvalidRegistry, Registry};
 pub use finding::{Finding, Rule};
 pub use kind::{Kind, Resource};
 pub use manifest::{Located, MAX_INPUT_BYTES, Unreadable, decode, read};
-pub use object::{Malformed, Object};
+pub use object::{Malformed, Object, quantity::quantity_value};
 pub use rules::check;

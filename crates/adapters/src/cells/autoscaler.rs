@@ -1,32 +1,14 @@
 //! HorizontalPodAutoscalers, trimmed to the room that they have.
 
+use cellwise_guardrails::quantity_value;
 use cellwise_world::Autoscaler;
 use serde_json::Value;
 
 use super::{items, object_ref, text};
 
-const SUFFIXES: [(&str, f64); 15] = [
-    ("n", 1e-9),
-    ("u", 1e-6),
-    ("m", 1e-3),
-    ("k", 1e3),
-    ("M", 1e6),
-    ("G", 1e9),
-    ("T", 1e12),
-    ("P", 1e15),
-    ("E", 1e18),
-    ("Ki", KI),
-    ("Mi", KI * KI),
-    ("Gi", GI),
-    ("Ti", GI * KI),
-    ("Pi", GI * KI * KI),
-    ("Ei", GI * GI),
-];
-const KI: f64 = 1024.0;
-const GI: f64 = KI * KI * KI;
-
 pub(super) fn trim(autoscaler: &Value) -> Autoscaler {
-    let (spec, status) = (&autoscaler["spec"], &autoscaler["status"]);
+    let spec = &autoscaler["spec"];
+    let status = &autoscaler["status"];
     let count = |value: &Value| value.as_u64().and_then(|count| count.try_into().ok()).unwrap_or(0);
     let ratios = items(&spec["metrics"])
         .iter()
@@ -64,15 +46,11 @@ fn ratio(metric: &Value, current: &[Value]) -> Option<f64> {
             .iter()
             .all(|key| seen[key] == wanted[key])
     };
-    let mut candidates = current.iter().map(|it| &it[source]).filter(same);
+    let mut candidates = current.iter().map(|reading| &reading[source]).filter(same);
     let value = candidates.find_map(|seen| quantity(&seen["current"][measure]))?;
     Some(value / quantity(&wanted["target"][measure])?).filter(|ratio| ratio.is_finite())
 }
 
 fn quantity(value: &Value) -> Option<f64> {
-    let Some(text) = value.as_str() else { return value.as_f64() };
-    let scaled =
-        SUFFIXES.into_iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)));
-    let (number, scale) = scaled.unwrap_or((text, 1.0));
-    Some(number.parse::<f64>().ok()? * scale)
+    value.as_str().map_or_else(|| value.as_f64(), quantity_value)
 }

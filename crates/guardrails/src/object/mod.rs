@@ -4,7 +4,7 @@ pub(crate) mod autoscaler;
 pub(crate) mod budget;
 pub(crate) mod field;
 pub(crate) mod pod;
-mod quantity;
+pub(crate) mod quantity;
 pub(crate) mod route;
 pub(crate) mod selector;
 pub(crate) mod workload;

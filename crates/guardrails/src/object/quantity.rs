@@ -7,21 +7,47 @@ pub struct Quantity(u128);
 impl Quantity {
     /// Negative quantities, which no resource may have, and absurdly large ones are refused.
     pub fn parse(text: &str) -> Option<Self> {
+        let Exact { is_negative: false, digits, tens } = Exact::parse(text)? else { return None };
+        let tens = tens + 3;
+        let factor = 10_u128.checked_pow(u32::try_from(tens.unsigned_abs()).ok()?)?;
+        Some(Self(if tens < 0 { digits.div_ceil(factor) } else { digits.checked_mul(factor)? }))
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.0 == 0
+    }
+}
+
+/// The value of a Kubernetes quantity such as `100m` or `1Gi`. A metric's may be negative.
+#[expect(clippy::cast_precision_loss, reason = "the caller asks for a float")]
+pub fn quantity_value(text: &str) -> Option<f64> {
+    let Exact { is_negative, digits, tens } = Exact::parse(text)?;
+    let magnitude = digits as f64 * 10_f64.powi(tens.try_into().ok()?);
+    Some(if is_negative { -magnitude } else { magnitude })
+}
+
+/// A quantity before any rounding: `digits` times ten to the power of `tens`.
+struct Exact {
+    is_negative: bool,
+    digits: u128,
+    tens: i64,
+}
+
+impl Exact {
+    fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let text = text.strip_prefix('+').unwrap_or(text);
+        let is_negative = text.starts_with('-');
+        let text = text.strip_prefix(['+', '-']).unwrap_or(text);
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         let (number, suffix) = text.split_at(end);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
         let (twos, tens) = powers(suffix)?;
-        let scaled = digits.checked_mul(1 << twos)?;
-        let tens = i64::from(tens) + 3 - i64::try_from(fraction.len()).ok()?;
-        let factor = 10_u128.checked_pow(u32::try_from(tens.unsigned_abs()).ok()?)?;
-        Some(Self(if tens < 0 { scaled.div_ceil(factor) } else { scaled.checked_mul(factor)? }))
-    }
-
-    pub fn is_zero(self) -> bool {
-        self.0 == 0
+        Some(Self {
+            is_negative,
+            digits: digits.checked_mul(1 << twos)?,
+            tens: i64::from(tens) - i64::try_from(fraction.len()).ok()?,
+        })
     }
 }
 
@@ -70,6 +96,13 @@ mod tests {
             ("0", 0),
         ] {
             assert_eq!(Quantity::parse(text), Some(Quantity(thousandths)), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_metric_keeps_its_sign_and_what_is_below_a_thousandth() {
+        for (text, value) in [("-1500m", -1.5), ("1u", 1e-6), ("1.5Ki", 1536.0), ("2e3", 2000.0)] {
+            assert_eq!(quantity_value(text), Some(value), "{text}");
         }
     }
 

@@ -55,7 +55,9 @@ impl Reader {
     }
 
     pub(super) fn duration(&mut self, value: &Value, field: &'static str) -> Option<Duration> {
-        self.optional(value, field, |value| go_duration(value.as_str()?))
+        self.optional(value, field, |value| {
+            Some(Duration::parse_go(value.as_str()?)?.min(Duration::MAX))
+        })
     }
 
     /// What `reference` names. Without a namespace, that is in the namespace of `object`.
@@ -80,7 +82,7 @@ impl Reader {
         reference: &Value,
         field: &'static str,
     ) -> Option<FluxRef> {
-        let kind = self.optional(reference, field, |it| it["kind"].as_str())?;
+        let kind = self.optional(reference, field, |reference| reference["kind"].as_str())?;
         let id = self.name(object, reference, field)?;
         Some(FluxRef { kind: kind::named(kind)?, id })
     }
@@ -88,7 +90,7 @@ impl Reader {
     pub(super) fn dependencies(&mut self, object: &Value) -> Vec<ObjectRef> {
         const FIELD: &str = "spec.dependsOn";
         let all = self.items(&object["spec"]["dependsOn"], FIELD);
-        all.iter().filter_map(|it| self.name(object, it, FIELD)).collect()
+        all.iter().filter_map(|reference| self.name(object, reference, FIELD)).collect()
     }
 
     pub(super) fn settings(
@@ -98,7 +100,10 @@ impl Reader {
         field: &'static str,
     ) -> Vec<ConfigRef> {
         let all = self.items(list, field).iter();
-        all.filter_map(|it| config_ref(text(&it["kind"]), self.name(object, it, field)?)).collect()
+        all.filter_map(|reference| {
+            config_ref(text(&reference["kind"]), self.name(object, reference, field)?)
+        })
+        .collect()
     }
 
     /// The revision of `status.artifact`, and the rest of it.
@@ -115,7 +120,7 @@ impl Reader {
         let condition = self
             .items(&object["status"]["conditions"], FIELD)
             .iter()
-            .find(|it| it["type"] == kind)?;
+            .find(|condition| condition["type"] == kind)?;
         let message = text(&condition["message"]);
         Some(FluxCondition {
             status: self.need(serde::Deserialize::deserialize(&condition["status"]).ok(), FIELD)?,
@@ -127,7 +132,8 @@ impl Reader {
 
     /// The common fields. An object with a field that could not be read is never Ready.
     pub(super) fn finish(mut self, object: &Value) -> FluxObject {
-        let (metadata, status) = (&object["metadata"], &object["status"]);
+        let metadata = &object["metadata"];
+        let status = &object["status"];
         let mut common = FluxObject {
             id: object_ref(object),
             labels: labels(object),
@@ -162,60 +168,5 @@ pub(super) fn config_ref(kind: &str, id: ObjectRef) -> Option<ConfigRef> {
         "ConfigMap" => Some(ConfigRef::ConfigMap(id)),
         "Secret" => Some(ConfigRef::Secret(id)),
         _ => None,
-    }
-}
-
-/// A duration as Go writes it, with fractions and in any order of units.
-fn go_duration(text: &str) -> Option<Duration> {
-    let is_number = |c: char| c.is_ascii_digit() || c == '.';
-    if text == "0" {
-        return Some(Duration::ZERO);
-    }
-    let (mut rest, mut seconds) = (text, 0.0);
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_number(c))?);
-        let (unit, tail) = tail.split_at(tail.find(is_number).unwrap_or(tail.len()));
-        let units = [
-            ("h", 3600.0),
-            ("m", 60.0),
-            ("s", 1.0),
-            ("ms", 1e-3),
-            ("us", 1e-6),
-            ("µs", 1e-6),
-            ("ns", 1e-9),
-        ];
-        seconds +=
-            number.parse::<f64>().ok()? * units.into_iter().find(|(name, _)| *name == unit)?.1;
-        rest = tail;
-        if rest.is_empty() {
-            let millis = std::time::Duration::try_from_secs_f64(seconds).ok()?.as_millis();
-            return Some(Duration::millis(u64::try_from(millis).ok()?).min(Duration::MAX));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn durations_are_read_as_go_writes_them() {
-        for (text, millis) in
-            [("0", 0), ("1h0m30s", 3_630_000), ("0.5s1m", 60_500), ("1500ms", 1500)]
-        {
-            assert_eq!(go_duration(text), Some(Duration::millis(millis)), "{text}");
-        }
-        for text in ["", "5", "m", "-1s", "1d", "1s5", "1..2s"] {
-            assert_eq!(go_duration(text), None, "{text}");
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn no_duration_makes_it_panic(text in "([0-9.]{0,30}(h|m|s|ms|µs|ns|.)){0,4}") {
-            prop_assert!(go_duration(&text) <= Some(Duration::MAX));
-        }
     }
 }
