@@ -2,7 +2,7 @@
 
 use cellwise_api::{CheckResult, Nodes, PartId, Version};
 
-use super::Node;
+use super::{Failure, Node};
 
 /// One component of a cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -94,10 +94,75 @@ impl Part {
 pub struct Prospects {
     /// The versions that it offers.
     pub offered: Vec<Version>,
-    /// A Nexus cluster's machines, and which of them are counted how.
+    /// What only a Nexus cluster tells.
+    pub nexus: Option<NexusInventory>,
+    /// Machines that come with their own rules for counting. No adapter of cellwise sets this.
     pub machines: Option<(Nodes, Vec<Node>)>,
-    /// What was found of each resource that a Nexus cluster's owner provides.
+    /// Resources that come with their own verdict. No adapter of cellwise sets this.
     pub resources: Vec<(CheckResult, String)>,
+}
+
+/// What a Nexus cluster consists of and depends on.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NexusInventory {
+    /// Its bare-metal machines. They have no labels and no kubelet.
+    pub machines: Vec<(MachineRole, Node)>,
+    /// The `thresholdValue` of its update strategy.
+    pub threshold: Option<i32>,
+    /// Whether that is a count of machines, and not a percentage.
+    pub threshold_is_count: bool,
+    /// The resources that its owner provides, or why one could not be looked up.
+    pub resources: Vec<Result<ProvidedResource, Failure>>,
+}
+
+/// What a Nexus machine is for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum MachineRole {
+    /// It runs the control plane.
+    ControlPlane,
+    /// It is set aside for the control plane, and not provisioned.
+    Spare,
+    /// It runs the platform's own services.
+    Management,
+    /// It runs workloads.
+    Compute {
+        /// The name of its rack.
+        rack: String,
+    },
+}
+
+/// A resource that a Nexus cluster's owner provides.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ProvidedResource {
+    /// The cluster's subscription does not list it.
+    Unlisted {
+        /// Its name.
+        name: String,
+        /// The cluster's field that names it.
+        field: String,
+    },
+    /// Its role assignments were read.
+    Found {
+        /// What it is.
+        kind: ProvidedKind,
+        /// Its name.
+        name: String,
+        /// The ID of the identity with which the cluster uses it.
+        principal: String,
+        /// The IDs of the roles that this identity has on it, in lower case.
+        roles: Vec<String>,
+    },
+}
+
+/// The kinds of [`ProvidedResource`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProvidedKind {
+    /// A storage account, for the output of commands.
+    StorageAccount,
+    /// A Log Analytics workspace.
+    Workspace,
+    /// A Key Vault, for the archive of secrets.
+    KeyVault,
 }
 
 /// A deprecated API that has been requested.

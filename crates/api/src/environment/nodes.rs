@@ -58,6 +58,17 @@ pub enum RackThreshold {
 }
 
 impl ComputeNodes {
+    /// A rule whose threshold is a count of nodes.
+    pub fn with_count(rack_label: &str, count: i32) -> Self {
+        Self { rack_label: rack_label.into(), threshold: IntOrString::Int(count) }
+    }
+
+    /// A rule whose threshold is a percentage.
+    pub fn with_percent(rack_label: &str, percent: i32) -> Self {
+        let threshold = IntOrString::String(format!("{percent}%"));
+        Self { rack_label: rack_label.into(), threshold }
+    }
+
     /// The threshold, if it is well formed.
     pub fn rack_threshold(&self) -> Option<RackThreshold> {
         match &self.threshold {

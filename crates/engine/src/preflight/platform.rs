@@ -1,5 +1,7 @@
 //! Checks of the cells' platforms: that each can take an upgrade, and that none is under way.
 
+mod nexus;
+
 use cellwise_api::{
     CheckName, CheckResult, Component, Method, Unfinished, Upgrade, Upgrader, Version,
 };
@@ -192,19 +194,21 @@ impl<'p> Checks<'_, 'p> {
 
     fn machines_and_resources(&mut self, member: &Member<'_>, offer: &Prospects, paused: bool) {
         let cell = Some(member.name());
-        for (result, message) in &offer.resources {
-            self.found.record(CheckName::PlatformResources, cell, *result, message);
+        let resources = offer.nexus.iter().flat_map(nexus::check_resources);
+        for (result, message) in resources.chain(offer.resources.iter().cloned()) {
+            self.found.record(CheckName::PlatformResources, cell, result, message);
         }
-        match &offer.machines {
-            Some(_) if member.is_under_repair() && !paused => {
-                self.found.skip(CheckName::Machines, cell, "the cell is drained");
-            }
-            Some((rules, machines)) => {
-                for (_, result, message) in nodes::check(Some(rules), machines) {
-                    self.found.record(CheckName::Machines, cell, result, message);
-                }
-            }
-            None => {}
+        let machines = match (&offer.nexus, &offer.machines) {
+            (Some(inventory), _) => nexus::check_machines(inventory),
+            (None, Some((rules, machines))) => nodes::check(Some(rules), machines),
+            (None, None) => return,
+        };
+        if member.is_under_repair() && !paused {
+            self.found.skip(CheckName::Machines, cell, "the cell is drained");
+            return;
+        }
+        for (_, result, message) in machines {
+            self.found.record(CheckName::Machines, cell, result, message);
         }
     }
 
