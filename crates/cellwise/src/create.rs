@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::bail;
 use cellwise_api::{
-    Component, Duration, Environment, Release, ReleaseSpec, SafeguardMode, SeriesSelector, Version,
+    CannotUndo, Component, Duration, Environment, Release, ReleaseSpec, SafeguardMode,
+    SeriesSelector, Version,
 };
 use kube::{
     ResourceExt,
@@ -48,12 +49,12 @@ pub(crate) struct UpgradeArgs {
 
 fn component(text: &str) -> Result<Component, &'static str> {
     let mut all = [Component::Kubernetes, Component::Talos, Component::Nexus].into_iter();
-    all.find(|it| format!("{it:?}").eq_ignore_ascii_case(text))
+    all.find(|component| format!("{component:?}").eq_ignore_ascii_case(text))
         .ok_or("use Kubernetes, Talos or Nexus")
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Manner {
+pub(crate) struct ReleaseOptions {
     /// Go first in the queue, ignore windows, and use the shorter soak
     #[arg(long)]
     urgent: bool,
@@ -71,7 +72,7 @@ pub(crate) struct Manner {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Delivery {
+pub(crate) struct DeliveryArgs {
     /// Follow the Release, and exit with its outcome
     #[arg(long)]
     wait: bool,
@@ -87,16 +88,16 @@ fn manifest(
     hub: &Hub,
     environment: &Environment,
     change: (&str, &Value),
-    manner: &Manner,
+    options: &ReleaseOptions,
 ) -> Value {
     let mut spec = json!({"environment": environment.name_any(), change.0: change.1});
-    let options = [
-        ("urgent", manner.urgent.then_some(json!(true))),
-        ("inPlace", manner.in_place.then_some(json!(true))),
-        ("safeguardMode", manner.no_safeguards.then(|| json!(SafeguardMode::None))),
-        ("retires", (!manner.retires.is_empty()).then(|| json!(manner.retires))),
+    let fields = [
+        ("urgent", options.urgent.then_some(json!(true))),
+        ("inPlace", options.in_place.then_some(json!(true))),
+        ("safeguardMode", options.no_safeguards.then(|| json!(SafeguardMode::None))),
+        ("retires", (!options.retires.is_empty()).then(|| json!(options.retires))),
     ];
-    for (field, value) in options.into_iter().filter_map(|(field, value)| Some((field, value?))) {
+    for (field, value) in fields.into_iter().filter_map(|(field, value)| Some((field, value?))) {
         spec[field] = value;
     }
     json!({"apiVersion": "cellwise.dev/v1alpha1", "kind": "Release", "metadata": {"namespace": hub.namespace}, "spec": spec})
@@ -110,17 +111,17 @@ async fn create(hub: &Hub, manifest: Value) -> anyhow::Result<Release> {
 pub(crate) async fn release(
     hub: Hub,
     target: Target,
-    manner: Manner,
-    delivery: Delivery,
+    options: ReleaseOptions,
+    delivery: DeliveryArgs,
 ) -> anyhow::Result<ExitCode> {
     let environment = hub.environment(&target.environment).await?;
     let commit = revision::resolve(&hub, &environment, target.revision.as_deref()).await?;
     let stem = format!("{:.200}-{}", environment.name_any(), commit.short());
     deliver(
         &hub,
-        manifest(&hub, &environment, ("commit", &json!(commit)), &manner),
+        manifest(&hub, &environment, ("commit", &json!(commit)), &options),
         &stem,
-        &manner,
+        &options,
         delivery,
     )
     .await
@@ -129,28 +130,28 @@ pub(crate) async fn release(
 pub(crate) async fn upgrade(
     hub: Hub,
     args: UpgradeArgs,
-    manner: Manner,
-    delivery: Delivery,
+    options: ReleaseOptions,
+    delivery: DeliveryArgs,
 ) -> anyhow::Result<ExitCode> {
     let environment = hub.environment(&args.environment).await?;
     let mut upgrade = json!({"component": args.component, "version": args.version});
     if args.health_client_side_only {
         upgrade["healthClientSideOnly"] = true.into();
     }
-    let manifest = manifest(&hub, &environment, ("upgrade", &upgrade), &manner);
+    let manifest = manifest(&hub, &environment, ("upgrade", &upgrade), &options);
     if args.dry_run {
         let timeout = delivery.limits.timeout.unwrap_or(Duration::minutes(5));
-        return rehearse(hub, &environment, manifest, &manner, timeout).await;
+        return rehearse(hub, &environment, manifest, &options, timeout).await;
     }
     let stem = format!("{:.200}-{:?}-{}", environment.name_any(), args.component, args.version);
-    deliver(&hub, manifest, &stem.to_ascii_lowercase(), &manner, delivery).await
+    deliver(&hub, manifest, &stem.to_ascii_lowercase(), &options, delivery).await
 }
 
 pub(crate) async fn rollback(
     hub: Hub,
     name: String,
-    manner: Manner,
-    delivery: Delivery,
+    options: ReleaseOptions,
+    delivery: DeliveryArgs,
 ) -> anyhow::Result<ExitCode> {
     let (environment, asked) = match hub.named(&name).await? {
         Named::Environment(environment) => (*environment, None),
@@ -158,33 +159,35 @@ pub(crate) async fn rollback(
             (hub.environment(release.spec.environment.as_str()).await?, Some(name))
         }
     };
-    let (own, status) = (environment.name_any(), environment.status.clone().unwrap_or_default());
     // What would be the latest Release by the time this one ran is not what the user sees now.
     // A claim lapses a moment after its Release has ended.
-    if let Some(claim) = status.claim
+    if let Some(claim) = environment.status.as_ref().and_then(|status| status.claim.as_ref())
         && hub
             .call("read Releases", hub.api().get_opt(&claim.name))
             .await?
-            .is_some_and(|it: Release| !it.is_final())
+            .is_some_and(|release: Release| !release.is_final())
     {
-        anyhow::bail!(
+        bail!(
             "Release {0} is running; `cellwise abort {0}` restores its cell in hand, and then you can roll back the rest",
             claim.name
         );
     }
-    let latest = status.latest_release.with_context(|| {
-        format!("no Release has left a cell of {own} changed; see `cellwise history {own}`")
-    })?;
-    ensure!(
-        asked.is_none_or(|asked| asked == latest),
-        "only the latest Release can be undone, which is {latest}; roll that back, or release a commit that reverts the change"
-    );
-    let manifest = manifest(&hub, &environment, ("rollbackOf", &json!(latest)), &manner);
+    let latest = match environment.release_to_undo(asked.as_deref()) {
+        Ok(latest) => latest,
+        Err(CannotUndo::NothingChanged) => {
+            let name = environment.name_any();
+            bail!("no Release has left a cell of {name} changed; see `cellwise history {name}`")
+        }
+        Err(CannotUndo::NotLatest { latest }) => bail!(
+            "only the latest Release can be undone, which is {latest}; roll that back, or release a commit that reverts the change"
+        ),
+    };
+    let manifest = manifest(&hub, &environment, ("rollbackOf", &json!(latest)), &options);
     deliver(
         &hub,
         manifest,
         format!("undo-{latest:.200}").trim_end_matches(['-', '.']),
-        &manner,
+        &options,
         delivery,
     )
     .await
@@ -194,70 +197,68 @@ async fn deliver(
     hub: &Hub,
     mut manifest: Value,
     stem: &str,
-    manner: &Manner,
-    delivery: Delivery,
+    options: &ReleaseOptions,
+    delivery: DeliveryArgs,
 ) -> anyhow::Result<ExitCode> {
-    let (existing, spec) = (
-        hub.releases(None).await?,
-        serde_json::from_value::<ReleaseSpec>(manifest["spec"].clone())?,
-    );
+    let existing = hub.releases(None).await?;
+    let spec = serde_json::from_value::<ReleaseSpec>(manifest["spec"].clone())?;
     let names = (1..=existing.len() + 1)
         .map(|number| if number == 1 { stem.into() } else { format!("{stem}-{number}") });
     let mut free = names.filter(|name| !existing.iter().any(|release| release.name_any() == *name));
     manifest["metadata"]["name"] = free.next().into();
     if delivery.export {
-        return manner
+        return options
             .output
             .print(&manifest, |_| serde_saphyr::to_string(&manifest).unwrap_or_default())
             .map(|()| Exit::Done.into());
     }
     // A pipeline that is run again joins its first try.
-    let under_way = existing.into_iter().find(|it| it.spec == spec && !it.is_final());
+    let under_way =
+        existing.into_iter().find(|release| release.spec == spec && !release.is_final());
     let (release, verb) = match under_way {
         Some(release) => (release, "is already under way"),
         None => (create(hub, manifest).await?, "created"),
     };
-    let (name, mut limits) = (release.name_any(), delivery.limits);
+    let name = release.name_any();
+    let mut limits = delivery.limits;
     if !delivery.wait && limits.timeout.or(limits.stuck_timeout).is_none() {
-        manner.output.print(&release, |_| {
+        options.output.print(&release, |_| {
             format!("Release {name} {verb}. `cellwise watch {name}` follows it.\n")
         })?;
         return Ok(Exit::Done.into());
     }
     eprintln!("Release {name} {verb}.");
     limits.stuck_timeout.get_or_insert(Duration::minutes(1));
-    watch::show(hub, release, limits, &manner.output).await
+    watch::show(hub, release, limits, &options.output).await
 }
 
 /// The plan is the operator's own: a dry run is created, read, and deleted again.
 pub(crate) async fn plan(
     hub: Hub,
     target: Target,
-    manner: Manner,
+    options: ReleaseOptions,
     timeout: Duration,
 ) -> anyhow::Result<ExitCode> {
     let environment = hub.environment(&target.environment).await?;
     let commit = revision::resolve(&hub, &environment, target.revision.as_deref()).await?;
-    let manifest = manifest(&hub, &environment, ("commit", &json!(commit)), &manner);
-    rehearse(hub, &environment, manifest, &manner, timeout).await
+    let manifest = manifest(&hub, &environment, ("commit", &json!(commit)), &options);
+    rehearse(hub, &environment, manifest, &options, timeout).await
 }
 
 async fn rehearse(
     hub: Hub,
     environment: &Environment,
     mut manifest: Value,
-    manner: &Manner,
+    options: &ReleaseOptions,
     timeout: Duration,
 ) -> anyhow::Result<ExitCode> {
-    (manifest["metadata"]["generateName"], manifest["spec"]["dryRun"]) =
-        ("plan-".into(), true.into());
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    manifest["metadata"]["generateName"] = "plan-".into();
+    manifest["spec"]["dryRun"] = true.into();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let dry_run = create(&hub, manifest).await?;
-    let (name, limits) = (
-        dry_run.name_any(),
-        Limits { timeout: Some(timeout), stuck_timeout: Some(Duration::ZERO) },
-    );
+    let name = dry_run.name_any();
+    let limits = Limits { timeout: Some(timeout), stuck_timeout: Some(Duration::ZERO) };
     let followed = tokio::select! {
         followed = watch::follow(&hub, dry_run, limits, |_, _| Ok(())) => followed,
         _ = interrupt.recv() => Err(anyhow::anyhow!("interrupted")),
@@ -275,7 +276,7 @@ async fn rehearse(
             "error: the operator made no plan within {timeout}; check that it runs, or raise --timeout"
         );
     } else {
-        manner.output.print(&dry_run, |look| render::plan(&dry_run, &environment.spec, look))?;
+        options.output.print(&dry_run, |look| render::plan(&dry_run, &environment.spec, look))?;
     }
     Ok(exit.into())
 }

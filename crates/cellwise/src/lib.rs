@@ -26,7 +26,7 @@ use clap::{
 };
 
 use crate::{
-    create::{Delivery, Manner, Target},
+    create::{DeliveryArgs, ReleaseOptions, Target},
     hub::ClusterArgs,
     output::{EXIT_CODES, Exit, OutputArgs},
 };
@@ -50,7 +50,7 @@ struct Cli {
 }
 
 #[derive(clap::Args)]
-struct Which {
+struct ReleaseName {
     /// A Release, or an Environment for its present Release
     name: String,
 }
@@ -69,7 +69,7 @@ enum Command {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        manner: Manner,
+        options: ReleaseOptions,
         /// How long to wait for the operator
         #[arg(long, default_value = "2m", value_name = "TIME")]
         timeout: Duration,
@@ -80,9 +80,9 @@ enum Command {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        manner: Manner,
+        options: ReleaseOptions,
         #[command(flatten)]
-        delivery: Delivery,
+        delivery: DeliveryArgs,
     },
     /// Upgrade the clusters of an Environment
     #[command(after_help = EXIT_CODES)]
@@ -90,9 +90,9 @@ enum Command {
         #[command(flatten)]
         args: create::UpgradeArgs,
         #[command(flatten)]
-        manner: Manner,
+        options: ReleaseOptions,
         #[command(flatten)]
-        delivery: Delivery,
+        delivery: DeliveryArgs,
     },
     /// Follow a Release until it ends
     #[command(after_help = EXIT_CODES)]
@@ -119,15 +119,15 @@ enum Command {
         output: OutputArgs,
     },
     /// Stop a Release's forward moves; gates and rollback keep working
-    Suspend(Which),
+    Suspend(ReleaseName),
     /// Let a Release that is suspended, or has halted for a person, go on
-    Resume(Which),
+    Resume(ReleaseName),
     /// Restore the cell in hand, and end the Release
-    Abort(Which),
+    Abort(ReleaseName),
     /// Show a Release's plan, and approve it
     Approve {
         #[command(flatten)]
-        which: Which,
+        release: ReleaseName,
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
@@ -135,7 +135,7 @@ enum Command {
     /// Let a Release go on without one gate
     Waive {
         #[command(flatten)]
-        which: Which,
+        release: ReleaseName,
         /// The gate
         gate: String,
         /// Why, for the audit history
@@ -148,9 +148,9 @@ enum Command {
         /// The Environment, or its latest Release
         name: String,
         #[command(flatten)]
-        manner: Manner,
+        options: ReleaseOptions,
         #[command(flatten)]
-        delivery: Delivery,
+        delivery: DeliveryArgs,
     },
     /// Serve a live, read-only page on this machine
     Ui(ui::Args),
@@ -183,7 +183,7 @@ pub fn main() -> ExitCode {
         // As after `| head`: the reader has what it wanted.
         if error
             .downcast_ref::<std::io::Error>()
-            .is_none_or(|it| it.kind() != ErrorKind::BrokenPipe)
+            .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
         {
             eprintln!("error: {error:#}");
         }
@@ -197,28 +197,28 @@ async fn dispatch(Cli { command, cluster }: Cli) -> anyhow::Result<ExitCode> {
         Command::Init(args) => init::main(&args, cluster.namespace.as_deref()),
         Command::Check(args) => check::main(&cluster, *args).await,
         Command::Traffic(command) => traffic::main(command),
-        Command::Plan { target, manner, timeout } => {
-            create::plan(hub.await?, target, manner, timeout).await
+        Command::Plan { target, options, timeout } => {
+            create::plan(hub.await?, target, options, timeout).await
         }
-        Command::Release { target, manner, delivery } => {
-            create::release(hub.await?, target, manner, delivery).await
+        Command::Release { target, options, delivery } => {
+            create::release(hub.await?, target, options, delivery).await
         }
-        Command::Upgrade { args, manner, delivery } => {
-            create::upgrade(hub.await?, args, manner, delivery).await
+        Command::Upgrade { args, options, delivery } => {
+            create::upgrade(hub.await?, args, options, delivery).await
         }
         Command::Watch(args) => watch::main(hub.await?, args).await,
         Command::Status { name, output } => show::status(hub.await?, name, output).await,
         Command::List { environment, output } => show::list(hub.await?, environment, output).await,
         Command::History { name, output } => show::history(hub.await?, name, output).await,
-        Command::Suspend(which) => steer::suspend(hub.await?, which.name).await,
-        Command::Resume(which) => steer::resume(hub.await?, which.name).await,
-        Command::Abort(which) => steer::abort(hub.await?, which.name).await,
-        Command::Approve { which, yes } => steer::approve(hub.await?, which.name, yes).await,
-        Command::Waive { which, gate, reason } => {
-            steer::waive(hub.await?, which.name, gate, reason).await
+        Command::Suspend(release) => steer::suspend(hub.await?, release.name).await,
+        Command::Resume(release) => steer::resume(hub.await?, release.name).await,
+        Command::Abort(release) => steer::abort(hub.await?, release.name).await,
+        Command::Approve { release, yes } => steer::approve(hub.await?, release.name, yes).await,
+        Command::Waive { release, gate, reason } => {
+            steer::waive(hub.await?, release.name, gate, reason).await
         }
-        Command::Rollback { name, manner, delivery } => {
-            create::rollback(hub.await?, name, manner, delivery).await
+        Command::Rollback { name, options, delivery } => {
+            create::rollback(hub.await?, name, options, delivery).await
         }
         Command::Ui(args) => ui::main(hub.await?, args).await,
         Command::Audit(command) => audit::main(hub.await?, command).await,

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Environment;
 use crate::{
     CellName, Commit, Component, Condition, DrainedCell, Endpoint, Host, Launch, OriginalRouting,
     Version,
@@ -51,6 +52,30 @@ impl EnvironmentStatus {
     pub fn away(&self) -> &[DrainedCell] {
         self.routing.as_ref().map_or(&[], |routing| &routing.away)
     }
+}
+
+impl Environment {
+    /// The Release that `rollbackOf` can undo, which must be `asked` if that is given.
+    pub fn release_to_undo(&self, asked: Option<&str>) -> Result<&str, CannotUndo<'_>> {
+        let latest = self.status.as_ref().and_then(|status| status.latest_release.as_deref());
+        match latest {
+            None => Err(CannotUndo::NothingChanged),
+            Some(latest) if asked.is_none_or(|asked| asked == latest) => Ok(latest),
+            Some(latest) => Err(CannotUndo::NotLatest { latest }),
+        }
+    }
+}
+
+/// Why a Release cannot be undone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CannotUndo<'a> {
+    /// No Release has left a cell changed.
+    NothingChanged,
+    /// Only the latest Release that changed a cell can be.
+    NotLatest {
+        /// Its name.
+        latest: &'a str,
+    },
 }
 
 /// The Release that holds an Environment.

@@ -58,17 +58,17 @@ impl Checks<'_, '_> {
     }
 
     fn hopeless_request(&self) -> Option<String> {
-        let latest =
-            self.environment.status.as_ref().and_then(|status| status.latest_release.as_deref());
+        use cellwise_api::CannotUndo;
         match self.release.spec.change() {
             None => Some("spec: set exactly one of commit, rollbackOf and upgrade".into()),
-            Some(Change::RollbackOf(name)) if self.occasion == Occasion::Start && latest != Some(name.as_str()) => {
-                Some(match latest {
-                    Some(latest) => format!(
+            Some(Change::RollbackOf(name)) if self.occasion == Occasion::Start => {
+                let obstacle = self.environment.release_to_undo(Some(name.as_str())).err()?;
+                Some(match obstacle {
+                    CannotUndo::NotLatest { latest } => format!(
                         "spec.rollbackOf: only the latest Release that changed a cell can be undone, which is {latest} \
                          and not {name}; undo that one, or release a commit that reverts the change"
                     ),
-                    None => "spec.rollbackOf: no Release has left a cell changed; release a commit instead".into(),
+                    CannotUndo::NothingChanged => "spec.rollbackOf: no Release has left a cell changed; release a commit instead".into(),
                 })
             }
             Some(_) => None,
