@@ -9,41 +9,53 @@ impl Adapters {
     pub async fn answer(&self, scope: &Scope, query: &Query) -> Result<Answer, Failure> {
         let Self { git, cells, platforms, traffic, metrics, smoke, .. } = self;
         Ok(match query {
-            Query::Tip(it) => Answer::Tip(git.tip(scope, it).await?),
-            Query::Inspect(it) => Answer::Inspect(git.inspect(scope, it).await?),
-            Query::Contains(it) => Answer::Contains(git.contains(scope, it).await?),
-            Query::Changes(it) => Answer::Changes(git.changes(scope, it).await?),
-            Query::Verify(it) => Answer::Verify(git.verify(scope, it).await?),
-            Query::PushAccess(it) => git.push_access(scope, it).await.map(Answer::PushAccess)?,
-            Query::Flux(it) => Answer::Flux(cells.flux(scope, it).await?),
-            Query::UnreadyWorkloads(it) => {
-                Answer::UnreadyWorkloads(cells.unready_workloads(scope, it).await?)
+            Query::Tip(question) => Answer::Tip(git.tip(scope, question).await?),
+            Query::Inspect(question) => Answer::Inspect(git.inspect(scope, question).await?),
+            Query::Contains(question) => Answer::Contains(git.contains(scope, question).await?),
+            Query::Changes(question) => Answer::Changes(git.changes(scope, question).await?),
+            Query::Verify(question) => Answer::Verify(git.verify(scope, question).await?),
+            Query::PushAccess(question) => {
+                git.push_access(scope, question).await.map(Answer::PushAccess)?
             }
-            Query::Denied(it) => Answer::Denied(cells.denied(scope, it).await?),
-            Query::Nodes(it) => Answer::Nodes(cells.nodes(scope, it).await?),
-            Query::Autoscalers(it) => Answer::Autoscalers(cells.autoscalers(scope, it).await?),
-            Query::Workloads(it) => Answer::Workloads(cells.workloads(scope, it).await?),
-            Query::RunningJobs(it) => Answer::RunningJobs(cells.running_jobs(scope, it).await?),
-            Query::CronJob(it) => Answer::CronJob(cells.cron_job(scope, it).await?),
-            Query::Job(it) => Answer::Job(cells.job(scope, it).await?),
-            Query::DeprecatedApis(it) => {
-                Answer::DeprecatedApis(cells.deprecated_apis(scope, it).await?)
+            Query::Flux(question) => Answer::Flux(cells.flux(scope, question).await?),
+            Query::UnreadyWorkloads(question) => {
+                Answer::UnreadyWorkloads(cells.unready_workloads(scope, question).await?)
             }
-            Query::ExhaustedBudgets(it) => {
-                Answer::ExhaustedBudgets(cells.exhausted_budgets(scope, it).await?)
+            Query::Denied(question) => Answer::Denied(cells.denied(scope, question).await?),
+            Query::Nodes(question) => Answer::Nodes(cells.nodes(scope, question).await?),
+            Query::Autoscalers(question) => {
+                Answer::Autoscalers(cells.autoscalers(scope, question).await?)
             }
-            Query::InternalApplications(it) => {
-                Answer::InternalApplications(cells.internal_applications(scope, it).await?)
+            Query::Workloads(question) => {
+                Answer::Workloads(cells.workloads(scope, question).await?)
             }
-            Query::Platform(it) => Answer::Platform(platforms.state(scope, it, cells).await?),
-            Query::Offer(it) => Answer::Offer(platforms.offer(scope, it).await?),
-            Query::TalosHealth(it) => {
-                platforms.talos_health(scope, it).await.map(Answer::TalosHealth)?
+            Query::RunningJobs(question) => {
+                Answer::RunningJobs(cells.running_jobs(scope, question).await?)
             }
-            Query::Routing(it) => Answer::Routing(traffic.routing(scope, it).await?),
-            Query::Metric(it) => Answer::Metric(metrics.metric(scope, it).await?),
-            Query::SecretKeys(it) => smoke.secret_keys(scope, it).await.map(Answer::SecretKeys)?,
-            Query::Http(it) => Answer::Http(smoke.http(scope, it).await?),
+            Query::CronJob(question) => Answer::CronJob(cells.cron_job(scope, question).await?),
+            Query::Job(question) => Answer::Job(cells.job(scope, question).await?),
+            Query::DeprecatedApis(question) => {
+                Answer::DeprecatedApis(cells.deprecated_apis(scope, question).await?)
+            }
+            Query::ExhaustedBudgets(question) => {
+                Answer::ExhaustedBudgets(cells.exhausted_budgets(scope, question).await?)
+            }
+            Query::InternalApplications(question) => {
+                Answer::InternalApplications(cells.internal_applications(scope, question).await?)
+            }
+            Query::Platform(question) => {
+                Answer::Platform(platforms.state(scope, question, cells).await?)
+            }
+            Query::Offer(question) => Answer::Offer(platforms.offer(scope, question).await?),
+            Query::TalosHealth(question) => {
+                platforms.talos_health(scope, question).await.map(Answer::TalosHealth)?
+            }
+            Query::Routing(question) => Answer::Routing(traffic.routing(scope, question).await?),
+            Query::Metric(question) => Answer::Metric(metrics.metric(scope, question).await?),
+            Query::SecretKeys(question) => {
+                smoke.secret_keys(scope, question).await.map(Answer::SecretKeys)?
+            }
+            Query::Http(question) => Answer::Http(smoke.http(scope, question).await?),
             Query::Environment(_)
             | Query::Environments(_)
             | Query::Release(_)

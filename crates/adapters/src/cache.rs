@@ -31,17 +31,17 @@ impl Version {
     }
 }
 
-struct Entry<V> {
+struct CachedValue<V> {
     version: Version,
     used: Instant,
     value: Arc<OnceCell<Arc<V>>>,
 }
 
-type Entries<K, V> = Mutex<HashMap<K, Entry<V>>>;
+type CachedValues<K, V> = Mutex<HashMap<K, CachedValue<V>>>;
 
 /// Values that are dropped when their credentials change, or when nobody has asked for a while.
 pub(crate) struct Cache<K, V> {
-    entries: Arc<Entries<K, V>>,
+    entries: Arc<CachedValues<K, V>>,
     idle: Duration,
     sweeper: Once,
 }
@@ -62,7 +62,7 @@ impl<K: Eq + Hash + Send + 'static, V: Send + Sync + 'static> Cache<K, V> {
             tokio::spawn(sweep(Arc::downgrade(&self.entries), self.idle));
         });
         let cell = {
-            let fresh = || Entry { version, used: Instant::now(), value: Arc::default() };
+            let fresh = || CachedValue { version, used: Instant::now(), value: Arc::default() };
             let mut entries = lock(&self.entries);
             let entry = entries.entry(key).or_insert_with(fresh);
             if entry.version != version {
@@ -77,7 +77,7 @@ impl<K: Eq + Hash + Send + 'static, V: Send + Sync + 'static> Cache<K, V> {
     }
 }
 
-async fn sweep<K, V>(entries: Weak<Entries<K, V>>, idle: Duration) {
+async fn sweep<K, V>(entries: Weak<CachedValues<K, V>>, idle: Duration) {
     loop {
         tokio::time::sleep(idle / 10).await;
         let Some(entries) = entries.upgrade() else { return };
@@ -92,7 +92,8 @@ mod tests {
     #[tokio::test]
     async fn a_value_is_kept_until_its_credentials_change_or_it_goes_unused() {
         let cache = Cache::new(Duration::from_millis(500));
-        let (old, new) = (Version::of([&b"old"[..]]), Version::of([&b"new"[..]]));
+        let old = Version::of([&b"old"[..]]);
+        let new = Version::of([&b"new"[..]]);
         assert_eq!(*cache.get("key", old, async { Ok(1) }).await.unwrap(), 1);
         assert_eq!(*cache.get("key", old, async { Ok(2) }).await.unwrap(), 1);
         let value = Arc::downgrade(&cache.get("key", new, async { Ok(3) }).await.unwrap());

@@ -29,7 +29,8 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
         call: impl Future<Output = Result<T, Failure>> + Send + 'static,
     ) -> Flight<T> {
         let start = || {
-            let (boarding, turn) = (Arc::clone(&self.boarding), Arc::clone(&self.turn));
+            let boarding = Arc::clone(&self.boarding);
+            let turn = Arc::clone(&self.turn);
             let task = tokio::spawn(async move {
                 let _turn = turn.lock().await;
                 lock(&boarding).take();
@@ -68,7 +69,8 @@ mod tests {
             Ok(1)
         });
         started.await.unwrap();
-        let (second, third) = (flights.join(async { Ok(2) }), flights.join(async { Ok(3) }));
+        let second = flights.join(async { Ok(2) });
+        let third = flights.join(async { Ok(3) });
         end.send(()).unwrap();
         assert_eq!((first.await, second.await, third.await), (Ok(1), Ok(2), Ok(2)));
     }

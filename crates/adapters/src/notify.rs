@@ -93,8 +93,8 @@ impl Notifier {
 
     /// The address is a secret too, so no failure names it.
     async fn send(&self, scope: &Scope, notification: &Notify) -> Result<(), Failure> {
-        let (receiver, what) =
-            (&notification.receiver, format!("receiver {}", notification.receiver.name));
+        let receiver = &notification.receiver;
+        let what = format!("receiver {}", notification.receiver.name);
         let secret = self.secrets.get(scope, &receiver.secret_ref.name).await?;
         let url = Url::parse(secret.required_line("address")?)
             .ok()

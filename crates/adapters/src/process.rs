@@ -41,7 +41,8 @@ pub(crate) enum Stopped {
 pub(crate) async fn run(mut command: Command, limit: Duration) -> Result<Output, Stopped> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().map_err(|error| Stopped::NotStarted(error.kind()))?;
-    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let stdout = child.stdout.take();
+    let stderr = child.stderr.take();
     let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(Stopped::Lost)?;
     let mut group = Group(Some((id, child)));
     let finish = async {

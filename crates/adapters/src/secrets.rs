@@ -53,8 +53,8 @@ impl SecretSource for kube::Client {
             let secret = api.get_opt(name.as_str()).await;
             let secret = secret
                 .map_err(|error| kube_failure(&format!("Secret {namespace}/{name}"), &error))?;
-            Ok(secret.map(|it| {
-                it.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()
+            Ok(secret.map(|secret| {
+                secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()
             }))
         })
     }
@@ -115,8 +115,10 @@ impl Secrets {
     }
 
     fn read(&self, scope: &Scope, name: &ObjectName) -> Read {
-        let (source, limit) = (Arc::clone(&self.source), self.timeout);
-        let (namespace, name) = (scope.namespace.clone(), name.clone());
+        let source = Arc::clone(&self.source);
+        let limit = self.timeout;
+        let namespace = scope.namespace.clone();
+        let name = name.clone();
         let turns = Arc::clone(&self.turns);
         let read = async move {
             let in_turn = async {
@@ -201,8 +203,8 @@ impl Secret {
         if self.bytes("username").is_none() && self.bytes("password").is_none() {
             return Ok(None);
         }
-        let (username, password) =
-            (self.required_line("username")?, self.required_line("password")?);
+        let username = self.required_line("username")?;
+        let password = self.required_line("password")?;
         let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
         redactor.add(password);
         redactor.add(&encoded);

@@ -28,7 +28,7 @@ impl Token {
     }
 }
 
-struct Held {
+struct CachedToken {
     token: Token,
     renew_at: Instant,
     usable_until: Instant,
@@ -39,7 +39,7 @@ struct Held {
 /// The token of one identity for one audience.
 pub(crate) struct Tokens {
     timeout: Duration,
-    held: Arc<Mutex<Option<Held>>>,
+    held: Arc<Mutex<Option<CachedToken>>>,
     flights: Flights<Token>,
 }
 
@@ -64,7 +64,8 @@ impl Tokens {
             }
             None => None,
         };
-        let (held, replaced) = (Arc::clone(&self.held), old.clone());
+        let held = Arc::clone(&self.held);
+        let replaced = old.clone();
         let flight = self.flights.join(async move {
             let started = Instant::now();
             // The flight before this one may have brought a token.
@@ -77,7 +78,7 @@ impl Tokens {
             let (token, life) = request.await?;
             let life = life.min(LONGEST_LIFE);
             let early = RENEW_EARLY.min(life / 2);
-            *lock(&held) = Some(Held {
+            *lock(&held) = Some(CachedToken {
                 token: token.clone(),
                 renew_at: started + life.saturating_sub(early),
                 usable_until: started + life.saturating_sub(early / 5),

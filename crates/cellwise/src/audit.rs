@@ -49,7 +49,8 @@ pub(crate) async fn main(hub: Hub, command: Command) -> anyhow::Result<ExitCode>
         .await;
     let key = secret.ok().and_then(|secret| Key::new(&secret.data?.get(KEY_ENTRY)?.0));
     let key = key.with_context(|| format!("cannot read the key in Secret {namespace}/{KEY_SECRET}; check --operator-namespace and your access"))?;
-    let (uid, status) = (release.uid().unwrap_or_default(), release.status.unwrap_or_default());
+    let uid = release.uid().unwrap_or_default();
+    let status = release.status.unwrap_or_default();
     let folded = status.audit.as_ref().map_or(0, |seal| seal.folded);
     let (verdict, exit) = match key.verify(&uid, &status) {
         Ok(()) => (

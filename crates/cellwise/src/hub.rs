@@ -120,7 +120,7 @@ impl Hub {
                     )
                 }
                 // A missing object has details, and a missing kind has none.
-                404 if status.details.as_ref().is_none_or(|it| it.name.is_empty()) => {
+                404 if status.details.as_ref().is_none_or(|details| details.name.is_empty()) => {
                     anyhow!(
                         "this cluster has no cellwise CRDs; choose the hub with --context, or run `kubectl apply -f crds/`"
                     )
@@ -146,10 +146,10 @@ impl Hub {
         all.retain(|release| {
             environment.is_none_or(|name| release.spec.environment.as_str() == name)
         });
-        all.sort_by_key(|it| {
+        all.sort_by_key(|release| {
             std::cmp::Reverse((
-                it.creation_timestamp(),
-                it.status.as_ref().and_then(|it| it.requested_at),
+                release.creation_timestamp(),
+                release.status.as_ref().and_then(|status| status.requested_at),
             ))
         });
         Ok(all)

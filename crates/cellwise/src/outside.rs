@@ -59,7 +59,8 @@ struct AzureArgs {
 }
 
 pub(crate) fn between(least: u64, most: u64) -> impl Fn(&str) -> Result<Duration, String> + Clone {
-    let (least, most) = (Duration::millis(least), Duration::millis(most));
+    let least = Duration::millis(least);
+    let most = Duration::millis(most);
     move |text| match text.parse::<Duration>() {
         Ok(duration) if (least..=most).contains(&duration) => Ok(duration),
         _ => Err(format!("use a duration from {least} to {most}")),

@@ -73,9 +73,9 @@ pub(crate) async fn history(
         return Ok(Exit::Done.into());
     }
     let mut releases = hub.releases(Some(&name)).await?;
-    releases.retain(|it: &Release| !it.spec.dry_run && it.is_final());
-    releases.sort_by_key(|it| {
-        std::cmp::Reverse(it.status.as_ref().and_then(|status| status.completed_at))
+    releases.retain(|release: &Release| !release.spec.dry_run && release.is_final());
+    releases.sort_by_key(|release| {
+        std::cmp::Reverse(release.status.as_ref().and_then(|status| status.completed_at))
     });
     print_list(&hub, "finished Releases", &releases, &output, render::releases)
 }

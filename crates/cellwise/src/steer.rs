@@ -39,7 +39,7 @@ fn gitops_owner(release: &Release, field: &str) -> Option<String> {
             .as_ref()
             .is_some_and(|fields| !fields.0["f:spec"][format!("f:{field}")].is_null());
         owns && (entry.operation.as_deref() == Some("Apply")
-            || entry.manager.as_deref().is_some_and(|it| GITOPS_MANAGERS.contains(&it)))
+            || entry.manager.as_deref().is_some_and(|manager| GITOPS_MANAGERS.contains(&manager)))
     });
     owners.filter_map(|entry| entry.manager.as_ref()).map(plain).next()
 }
@@ -102,7 +102,7 @@ pub(crate) async fn waive(
 ) -> anyhow::Result<ExitCode> {
     let release = unfinished(&hub, &name).await?;
     let gates = hub.environment(release.spec.environment.as_str()).await?.spec.gates;
-    let Some(gate) = gates.iter().find(|it| it.name.as_str() == gate) else {
+    let Some(gate) = gates.iter().find(|known| known.name.as_str() == gate) else {
         let known: Vec<_> = gates.iter().map(|gate| gate.name.as_str()).collect();
         bail!(
             "Environment {} has no gate {gate}; it has [{}]",
@@ -119,7 +119,8 @@ pub(crate) async fn waive(
 
 pub(crate) async fn approve(hub: Hub, name: String, yes: bool) -> anyhow::Result<ExitCode> {
     let release = unfinished(&hub, &name).await?;
-    let (name, status) = (release.name_any(), release.status.clone().unwrap_or_default());
+    let name = release.name_any();
+    let status = release.status.clone().unwrap_or_default();
     let plan = status.plan.as_ref().filter(|_| status.phase == Some(Phase::AwaitingApproval));
     let plan = plan.with_context(|| {
         format!(
@@ -133,8 +134,8 @@ pub(crate) async fn approve(hub: Hub, name: String, yes: bool) -> anyhow::Result
     ensure!(shown == plan.digest, "the plan of Release {name} is just changing; try again");
     output::print(&render::plan(&release, &environment.spec, output::look()))?;
 
-    let (reviews, params) =
-        (Api::<SelfSubjectReview>::all(hub.client.clone()), PostParams::default());
+    let reviews = Api::<SelfSubjectReview>::all(hub.client.clone());
+    let params = PostParams::default();
     let review =
         hub.call("ask who you are", reviews.create(&params, &SelfSubjectReview::default())).await?;
     let approver = review

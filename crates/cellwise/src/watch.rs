@@ -82,10 +82,12 @@ pub(crate) async fn follow(
     limits: Limits,
     mut draw: impl FnMut(&Release, bool) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Release, Exit)> {
-    let (name, began) = (release.name_any(), Instant::now());
+    let name = release.name_any();
+    let began = Instant::now();
     let mut changes = watch_object(hub.api::<Release>(), &name).default_backoff().boxed();
     let mut ticks = interval(StdDuration::from_millis(500));
-    let (mut stuck_since, mut lost_since) = (None, None::<Instant>);
+    let mut stuck_since = None;
+    let mut lost_since = None::<Instant>;
     loop {
         draw(&release, lost_since.is_some())?;
         let exit = Exit::after(release.status.as_ref().and_then(|status| status.phase));
@@ -109,7 +111,8 @@ pub(crate) async fn follow(
         };
         match seen {
             Ok(Some(newer)) if newer.uid() == release.uid() => {
-                (release, lost_since) = (newer, None);
+                release = newer;
+                lost_since = None;
             }
             Ok(_) => return Ok((release, Exit::Failed)),
             Err(error) if lost_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
@@ -156,7 +159,8 @@ impl Screen {
         let mut lines: Vec<_> = frame.lines().rev().take_while(fits).collect();
         lines.reverse();
         output::print(&format!("{}{}\n", self.back_to_top(), lines.join("\n")))?;
-        (self.shown, self.rows) = (frame, rows);
+        self.shown = frame;
+        self.rows = rows;
         Ok(())
     }
 

@@ -92,7 +92,7 @@ fn fastest(config: &Config, input: &str, workloads: usize) -> Result<Duration, B
     for _ in 0..RUNS {
         let start = Instant::now();
         let found = read(input.as_bytes(), "default")?;
-        let objects: Vec<_> = found.into_iter().map(|it| it.object).collect();
+        let objects: Vec<_> = found.into_iter().map(|located| located.object).collect();
         let findings = check(config, &objects);
         best = best.min(start.elapsed());
         assert_eq!(findings.len(), workloads);

@@ -9,7 +9,7 @@ use crate::{
         autoscaler::{Horizontal, Target},
         budget::Budget,
         field::Labels,
-        selector::{Requirement, Selector, Test},
+        selector::{LabelTest, Requirement, Selector},
     },
 };
 
@@ -17,7 +17,7 @@ type Id<'a> = (&'a str, Kind, &'a str);
 
 /// Something that a pod must have for a selector to match it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Clue<'a> {
+enum RequiredLabel<'a> {
     Label(&'a str, &'a str),
     Key(&'a str),
     Nothing,
@@ -26,7 +26,7 @@ enum Clue<'a> {
 pub struct Index<'a> {
     workloads: HashMap<Id<'a>, &'a Body>,
     autoscalers: HashMap<Id<'a>, Vec<(&'a Object, &'a Horizontal)>>,
-    budgets: HashMap<(&'a str, Clue<'a>), Vec<(&'a str, &'a Budget)>>,
+    budgets: HashMap<(&'a str, RequiredLabel<'a>), Vec<(&'a str, &'a Budget)>>,
 }
 
 impl<'a> Index<'a> {
@@ -55,8 +55,11 @@ impl<'a> Index<'a> {
 
     /// Files each budget under its rarest requirement, since many may share such a label as `part-of`.
     fn file(&mut self, budgets: &BTreeMap<(&'a str, &'a str), &'a Budget>) {
-        let selecting =
-            || budgets.iter().filter_map(|(id, it)| Some((*id, *it, it.selector.as_ref()?)));
+        let selecting = || {
+            budgets
+                .iter()
+                .filter_map(|(id, budget)| Some((*id, *budget, budget.selector.as_ref()?)))
+        };
         let mut uses = HashMap::<_, usize>::new();
         for ((namespace, _), _, selector) in selecting() {
             for clue in alternatives(selector).flatten() {
@@ -67,7 +70,7 @@ impl<'a> Index<'a> {
             let rarest = alternatives(selector).min_by_key(|clues| {
                 clues.iter().filter_map(|clue| uses.get(&(namespace, *clue))).sum::<usize>()
             });
-            for clue in rarest.unwrap_or_else(|| vec![Clue::Nothing]) {
+            for clue in rarest.unwrap_or_else(|| vec![RequiredLabel::Nothing]) {
                 self.budgets.entry((namespace, clue)).or_default().push((name, budget));
             }
         }
@@ -88,13 +91,16 @@ impl<'a> Index<'a> {
         namespace: &'a str,
         labels: &'a Labels,
     ) -> impl Iterator<Item = (&'a str, &'a Budget)> {
-        let clues =
-            labels.iter().flat_map(|(key, value)| [Clue::Label(key, value), Clue::Key(key)]);
+        let clues = labels
+            .iter()
+            .flat_map(|(key, value)| [RequiredLabel::Label(key, value), RequiredLabel::Key(key)]);
         clues
-            .chain([Clue::Nothing])
+            .chain([RequiredLabel::Nothing])
             .filter_map(move |clue| self.budgets.get(&(namespace, clue)))
             .flatten()
-            .filter(|(_, budget)| budget.selector.as_ref().is_some_and(|it| it.matches(labels)))
+            .filter(|(_, budget)| {
+                budget.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+            })
             .copied()
     }
 }
@@ -104,11 +110,13 @@ fn target_id<'a>(namespace: &'a str, target: &'a Target) -> Option<Id<'a>> {
 }
 
 /// For each requirement that asks for something, the clues of which a matching pod has one.
-fn alternatives(selector: &Selector) -> impl Iterator<Item = Vec<Clue<'_>>> {
+fn alternatives(selector: &Selector) -> impl Iterator<Item = Vec<RequiredLabel<'_>>> {
     selector.0.iter().filter_map(|Requirement { key, test }| match test {
-        Test::In(values) => Some(values.iter().map(|value| Clue::Label(key, value)).collect()),
-        Test::Exists => Some(vec![Clue::Key(key)]),
-        Test::NotIn(_) | Test::DoesNotExist => None,
+        LabelTest::In(values) => {
+            Some(values.iter().map(|value| RequiredLabel::Label(key, value)).collect())
+        }
+        LabelTest::Exists => Some(vec![RequiredLabel::Key(key)]),
+        LabelTest::NotIn(_) | LabelTest::DoesNotExist => None,
     })
 }
 
@@ -146,7 +154,7 @@ mod tests {
             );
             let expected: BTreeSet<_> = objects.iter().filter(selects).map(Object::name).collect();
             let index = Index::new(&objects);
-            let found: BTreeSet<_> = index.budgets("default", &labels).map(|it| it.0).collect();
+            let found: BTreeSet<_> = index.budgets("default", &labels).map(|(id, _)| id).collect();
             prop_assert_eq!(found, expected);
         }
     }

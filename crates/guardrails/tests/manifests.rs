@@ -49,11 +49,11 @@ items:
 ";
 
 fn objects(input: impl AsRef<[u8]>) -> Vec<Object> {
-    read(input.as_ref(), "default").unwrap().into_iter().map(|it| it.object).collect()
+    read(input.as_ref(), "default").unwrap().into_iter().map(|located| located.object).collect()
 }
 
 fn lines(input: &str) -> Vec<usize> {
-    read(input.as_bytes(), "default").unwrap().iter().map(|it| it.line).collect()
+    read(input.as_bytes(), "default").unwrap().iter().map(|located| located.line).collect()
 }
 
 fn error(input: impl AsRef<[u8]>) -> String {
@@ -67,7 +67,8 @@ fn values() -> Vec<Value> {
 #[test]
 fn every_form_of_a_manifest_gives_the_same_objects() {
     let values = values();
-    let expected: Vec<_> = values.iter().map(|it| Object::parse(it).unwrap().unwrap()).collect();
+    let expected: Vec<_> =
+        values.iter().map(|value| Object::parse(value).unwrap().unwrap()).collect();
     let list = json!({"apiVersion": "v1", "items": values, "kind": "List"});
     let served = |value: &Value| {
         let kind = format!("{}List", value["kind"].as_str().unwrap());
@@ -100,7 +101,7 @@ fn every_form_of_a_manifest_gives_the_same_objects() {
     ];
     for (form, text) in forms {
         let found = read(text.as_bytes(), "default").map_err(|error| format!("{form}: {error}"));
-        let found: Vec<_> = found.unwrap().into_iter().map(|it| it.object).collect();
+        let found: Vec<_> = found.unwrap().into_iter().map(|located| located.object).collect();
         assert_eq!(found, expected, "{form}");
     }
     for order in [u16::to_le_bytes, u16::to_be_bytes] {

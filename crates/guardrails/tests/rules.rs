@@ -19,7 +19,7 @@ fn config() -> Config {
 }
 
 fn findings(config: &Config, values: &[Value]) -> Vec<Finding> {
-    let objects: Vec<_> = values.iter().filter_map(|it| Object::parse(it).unwrap()).collect();
+    let objects: Vec<_> = values.iter().filter_map(|value| Object::parse(value).unwrap()).collect();
     check(config, &objects)
 }
 
@@ -31,7 +31,7 @@ fn lines(values: &[Value]) -> Vec<String> {
 fn each_case_breaks_just_the_rules_that_it_names() {
     for case in cases::all() {
         let found = findings(&config(), &case.objects);
-        let rules: BTreeSet<_> = found.iter().map(|it| it.rule.to_string()).collect();
+        let rules: BTreeSet<_> = found.iter().map(|finding| finding.rule.to_string()).collect();
         assert_eq!(rules, case.breaks, "{}: {found:#?}", case.name);
     }
 }
@@ -97,20 +97,23 @@ fn a_kind_is_known_by_its_group_too() {
 
 fn pointers(value: &Value, at: &str) -> Vec<String> {
     let children: Vec<_> = match value {
-        Value::Object(map) => map.iter().map(|(key, it)| (key.replace('/', "~1"), it)).collect(),
+        Value::Object(map) => {
+            map.iter().map(|(key, child)| (key.replace('/', "~1"), child)).collect()
+        }
         Value::Array(items) => {
-            items.iter().enumerate().map(|(n, it)| (n.to_string(), it)).collect()
+            items.iter().enumerate().map(|(n, child)| (n.to_string(), child)).collect()
         }
         _ => Vec::new(),
     };
-    let below = children.into_iter().flat_map(|(key, it)| pointers(it, &format!("{at}/{key}")));
+    let below =
+        children.into_iter().flat_map(|(key, child)| pointers(child, &format!("{at}/{key}")));
     below.chain([at.to_owned()]).collect()
 }
 
 proptest! {
     #[test]
     fn no_value_in_any_field_causes_a_panic(
-        objects in select(cases::all().into_iter().map(|it| it.objects).collect::<Vec<_>>()),
+        objects in select(cases::all().into_iter().map(|case| case.objects).collect::<Vec<_>>()),
         odd in select(vec![
             json!(null), json!(-1), json!(u64::MAX), json!(1e300), json!("é%"), json!("9e99999"),
             json!([[]]), json!({"a": {}}), json!(true),
@@ -121,8 +124,8 @@ proptest! {
             let mut changed = whole.clone();
             *changed.pointer_mut(&pointer).unwrap() = odd.clone();
             let values = changed.as_array().into_iter().flatten();
-            let parsed: Vec<_> = values.filter_map(|it| Object::parse(it).ok().flatten()).collect();
-            prop_assert!(check(&config, &parsed).iter().all(|it| it.object < parsed.len()));
+            let parsed: Vec<_> = values.filter_map(|value| Object::parse(value).ok().flatten()).collect();
+            prop_assert!(check(&config, &parsed).iter().all(|finding| finding.object < parsed.len()));
         }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) async fn kubeconfig(arm: &Arm, aks: &Aks) -> Result<Vec<u8>, Failure>
     let target = target(aks, "/listClusterUserCredential", role);
     let reply: Value = arm.ask(&target).await?;
     let encoded = reply["kubeconfigs"][0]["value"].as_str();
-    encoded.and_then(|it| BASE64_STANDARD.decode(it).ok()).ok_or_else(|| {
+    encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()).ok_or_else(|| {
         Failure::unavailable(format!("{}: Azure's answer has no kubeconfig", target.what))
     })
 }

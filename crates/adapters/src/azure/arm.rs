@@ -132,7 +132,8 @@ impl Arm {
         if response.status() != StatusCode::OK {
             return Err(self.failure(target, response).await);
         }
-        let body = http::body(response, REPLY_LIMIT).await.map_err(|it| it.reading(what))?;
+        let body =
+            http::body(response, REPLY_LIMIT).await.map_err(|trouble| trouble.reading(what))?;
         serde_json::from_slice(&body)
             .map_err(|_| Failure::unavailable(format!("{what}: Azure's answer could not be read")))
     }
@@ -144,7 +145,8 @@ impl Arm {
         body: &Value,
         fence: &dyn Fence,
     ) -> Result<(), Failure> {
-        let (what, request) = (&target.what, self.request(Method::PATCH, target).json(body));
+        let what = &target.what;
+        let request = self.request(Method::PATCH, target).json(body);
         let mut pauses = CONFLICT_PAUSES.into_iter();
         loop {
             let response = self.send(target, &request, Some(fence)).await?;
@@ -171,14 +173,14 @@ impl Arm {
         target: &Target<'_>,
         filter: Option<&str>,
     ) -> Result<Vec<Value>, Failure> {
-        let filter: Vec<_> = filter.iter().map(|it| ("$filter", it)).collect();
-        let (mut request, mut items) =
-            (self.request(Method::GET, target).query(&filter), Vec::new());
+        let filter: Vec<_> = filter.iter().map(|filter| ("$filter", filter)).collect();
+        let mut request = self.request(Method::GET, target).query(&filter);
+        let mut items = Vec::new();
         for _ in 0..PAGE_LIMIT {
             let mut page: Value = self.read(target, request).await?;
             let Some(Value::Array(found)) = page.get_mut("value").map(Value::take) else { break };
             items.extend(found);
-            let Some(next) = page["nextLink"].as_str().filter(|it| !it.is_empty()) else {
+            let Some(next) = page["nextLink"].as_str().filter(|link| !link.is_empty()) else {
                 return Ok(items);
             };
             let Some(next) = self.own_address(next) else { break };
@@ -202,12 +204,13 @@ impl Arm {
         let what = &target.what;
         let request = etag
             .into_iter()
-            .fold(self.request(method, target), |it, tag| it.header("if-match", tag));
+            .fold(self.request(method, target), |request, tag| request.header("if-match", tag));
         let response = self.send(target, &request.json(body), Some(fence)).await?;
         match response.status().as_u16() {
             200..300 => {
                 let header = |name| self.own_address(response.headers().get(name)?.to_str().ok()?);
-                let (status, location) = (header("azure-asyncoperation"), header("location"));
+                let status = header("azure-asyncoperation");
+                let location = header("location");
                 let has_status = status.is_some();
                 Ok(status.or(location).map(|url| Tracker {
                     url,
@@ -238,8 +241,9 @@ impl Arm {
         if matches!(status, 401 | 403 | 404) {
             return Err(self.failure(target, response).await);
         }
-        let body =
-            http::body(response, REPLY_LIMIT).await.map_err(|it| it.reading(&target.what))?;
+        let body = http::body(response, REPLY_LIMIT)
+            .await
+            .map_err(|trouble| trouble.reading(&target.what))?;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         let state = reply["status"].as_str().unwrap_or_default().to_ascii_lowercase();
         Ok(match (status, tracker.has_status, state.as_str()) {
@@ -283,7 +287,8 @@ impl Arm {
         request: &RequestBuilder,
         fence: Option<&dyn Fence>,
     ) -> Result<Response, Failure> {
-        let (what, subscription) = (&target.what, target.subscription());
+        let what = &target.what;
+        let subscription = target.subscription();
         let unusable = || Trouble::Unreachable("no request could be made for it").reading(what);
         let token = self.sign_in.token().await?;
         let request = request.try_clone().ok_or_else(unusable)?.bearer_auth(token.expose());
@@ -306,7 +311,8 @@ impl Arm {
     /// Only the error's code is repeated. Its message holds request IDs.
     async fn failure(&self, target: &Target<'_>, response: Response) -> Failure {
         let Target { what, api_version, role, field, .. } = target;
-        let (status, who) = (response.status().as_u16(), &self.sign_in.title);
+        let status = response.status().as_u16();
+        let who = &self.sign_in.title;
         let remedy = match status {
             400 | 405 | 422 => {
                 format!("check it, and that this cloud has API version {api_version}")

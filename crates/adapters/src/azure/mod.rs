@@ -102,7 +102,12 @@ impl Azure {
 
     fn lend(&self, scope: &Scope, field: &str) -> Result<AzureIdentity, Failure> {
         let namespace = &scope.namespace;
-        if !self.config.identity_namespaces.iter().any(|it| it == "*" || it == namespace) {
+        if !self
+            .config
+            .identity_namespaces
+            .iter()
+            .any(|allowed| allowed == "*" || allowed == namespace)
+        {
             return Err(Failure::refused(format!(
                 "the operator's Azure identity is not lent to the namespace {namespace}; \
                  add it to --identity-namespaces, or set {field}"

@@ -91,7 +91,8 @@ impl SignIn {
         let form = self.form().await?;
         let sent = self.client.post(self.endpoint.clone()).form(&form).send().await;
         let response = sent.map_err(|error| Trouble::from(error).reading(&what))?;
-        let (status, wait) = (response.status().as_u16(), http::retry_after(&response));
+        let status = response.status().as_u16();
+        let wait = http::retry_after(&response);
         let body = http::body(response, MIB).await.map_err(|trouble| trouble.reading(&what))?;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         match status {
@@ -128,7 +129,8 @@ impl SignIn {
             AzureIdentity::Workload { client, token_file, .. } => {
                 // Read each time, because the kubelet replaces it.
                 let assertion = tokio::fs::read_to_string(token_file).await.map_err(|error| {
-                    let (path, why) = (token_file.display(), error.kind());
+                    let path = token_file.display();
+                    let why = error.kind();
                     Failure::refused(format!(
                         "cannot read {path} ({why}); check the operator's workload identity"
                     ))

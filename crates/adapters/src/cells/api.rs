@@ -82,7 +82,7 @@ impl Api {
         let reply = self
             .in_turn(Method::GET, path, None)
             .await
-            .map_err(|it| it.reading(&self.about(what)))?;
+            .map_err(|trouble| trouble.reading(&self.about(what)))?;
         if reply.status == 404 { Ok(None) } else { self.accept(what, reply).map(Some) }
     }
 
@@ -90,7 +90,7 @@ impl Api {
     pub(super) async fn page(&self, what: &str, path: &str) -> Result<String, Failure> {
         let read = async { gather(self.send(Method::GET, path, None).await?).await };
         let reply = timeout(self.timeout, read).await.unwrap_or(Err(Trouble::TimedOut));
-        match reply.map_err(|it| it.reading(&self.about(what)))? {
+        match reply.map_err(|trouble| trouble.reading(&self.about(what)))? {
             (200, bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
             (status, bytes) => Err(self.failure(what, &Reply::of(status, &bytes))),
         }
@@ -169,7 +169,7 @@ impl Api {
         };
         let opened = timeout(self.timeout, open).await.unwrap_or(Err(Trouble::TimedOut));
         opened
-            .map_err(|it| it.reading(&self.about(what)))?
+            .map_err(|trouble| trouble.reading(&self.about(what)))?
             .map_err(|reply| self.failure(what, &reply))
     }
 
@@ -191,7 +191,7 @@ impl Api {
         let reply = self
             .exchange(method, &path, Some(body))
             .await
-            .map_err(|it| it.writing(&self.about(what)))?;
+            .map_err(|trouble| trouble.writing(&self.about(what)))?;
         match (write, reply.status) {
             (_, 200..300) | (Write::Patch, 404) | (Write::Delete, 404 | 409) => Ok(()),
             // A quota that is being updated also answers 409.
@@ -213,7 +213,9 @@ impl Api {
     ) -> Result<Value, Failure> {
         self.accept(
             what,
-            self.in_turn(method, path, body).await.map_err(|it| it.reading(&self.about(what)))?,
+            self.in_turn(method, path, body)
+                .await
+                .map_err(|trouble| trouble.reading(&self.about(what)))?,
         )
     }
 

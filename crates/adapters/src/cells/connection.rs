@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(PartialEq, Eq, Hash)]
-enum Way {
+enum AccessMethod {
     KubeConfig(SecretKeyRef),
     Aks(Aks),
 }
@@ -25,7 +25,7 @@ pub(super) struct Connections {
     timeout: Duration,
     secrets: Secrets,
     azure: Arc<Azure>,
-    apis: Cache<(String, CellName, Way), Api>,
+    apis: Cache<(String, CellName, AccessMethod), Api>,
 }
 
 /// A cell's client, and the version of the credentials behind it.
@@ -68,11 +68,11 @@ impl Connections {
         let text = secret.required(key)?;
         let version = Version::of([text]);
         let open = async {
-            let (source, text) =
-                (format!("the kubeconfig under the key {key} of {secret}"), text.to_vec());
+            let source = format!("the kubeconfig under the key {key} of {secret}");
+            let text = text.to_vec();
             self.open(cell, source, move || kubeconfig::load(&text)).await
         };
-        let key = (scope.namespace.clone(), cell.clone(), Way::KubeConfig(named.clone()));
+        let key = (scope.namespace.clone(), cell.clone(), AccessMethod::KubeConfig(named.clone()));
         Ok((self.apis.get(key, version, open).await?, version))
     }
 
@@ -92,7 +92,7 @@ impl Connections {
             let source = format!("the kubeconfig that Azure gives for cell {cell}");
             self.open(cell, source, move || kubeconfig::load_with(&text, &token)).await
         };
-        let key = (scope.namespace.clone(), cell.clone(), Way::Aks(aks.clone()));
+        let key = (scope.namespace.clone(), cell.clone(), AccessMethod::Aks(aks.clone()));
         Ok((self.apis.get(key, version, open).await?, version))
     }
 

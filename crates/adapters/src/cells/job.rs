@@ -126,17 +126,17 @@ enum Pod {
 impl Pod {
     fn of(pod: &Value) -> Self {
         let status = &pod["status"];
-        let unscheduled = items(&status["conditions"])
-            .iter()
-            .find(|it| it["type"] == "PodScheduled" && it["status"] == "False");
+        let unscheduled = items(&status["conditions"]).iter().find(|condition| {
+            condition["type"] == "PodScheduled" && condition["status"] == "False"
+        });
         let mut containers = items(&status["initContainerStatuses"])
             .iter()
             .chain(items(&status["containerStatuses"]));
         // A container's message is left out, because it counts the back-off.
-        let waiting = containers.find_map(|it| {
-            let reason = it["state"]["waiting"]["reason"].as_str()?;
+        let waiting = containers.find_map(|container| {
+            let reason = container["state"]["waiting"]["reason"].as_str()?;
             Some(
-                Message::within(256, format!("{reason} in container {}", text(&it["name"])))
+                Message::within(256, format!("{reason} in container {}", text(&container["name"])))
                     .to_string(),
             )
         });
@@ -153,7 +153,7 @@ fn explain(condition: &Value) -> String {
     let parts: Vec<_> = ["reason", "message"]
         .map(|key| text(&condition[key]))
         .into_iter()
-        .filter(|it| !it.is_empty())
+        .filter(|part| !part.is_empty())
         .collect();
     Message::within(400, parts.join(": ")).to_string()
 }

@@ -30,10 +30,16 @@ fn parse(bytes: &[u8]) -> Result<Kubeconfig, &'static str> {
 }
 
 fn connect(kubeconfig: Kubeconfig) -> Result<(Client, Redactor), String> {
-    let users =
-        kubeconfig.auth_infos.iter().filter_map(|it| it.auth_info.as_ref()).flat_map(user_faults);
-    let clusters =
-        kubeconfig.clusters.iter().filter_map(|it| it.cluster.as_ref()).flat_map(cluster_faults);
+    let users = kubeconfig
+        .auth_infos
+        .iter()
+        .filter_map(|named| named.auth_info.as_ref())
+        .flat_map(user_faults);
+    let clusters = kubeconfig
+        .clusters
+        .iter()
+        .filter_map(|named| named.cluster.as_ref())
+        .flat_map(cluster_faults);
     let mut faults: Vec<_> = users.chain(clusters).collect();
     faults.sort_unstable();
     faults.dedup();

@@ -155,7 +155,7 @@ impl Cells {
     ) -> Result<Option<CronJobState>, Failure> {
         let cron_job =
             job::cron_job(&*self.api(scope, &question.cluster).await?, &question.cron_job).await?;
-        Ok(cron_job.map(|it| CronJobState { suspended: it["spec"]["suspend"] == true }))
+        Ok(cron_job.map(|cron_job| CronJobState { suspended: cron_job["spec"]["suspend"] == true }))
     }
 
     /// Answers [`query::Job`].

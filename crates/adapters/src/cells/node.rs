@@ -11,7 +11,8 @@ const POWERED_OFF: [&str; 2] =
 const DEGRADED: [&str; 4] = ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
 
 pub(super) fn trim(node: &Value) -> Node {
-    let (metadata, spec) = (&node["metadata"], &node["spec"]);
+    let metadata = &node["metadata"];
+    let spec = &node["spec"];
     let powered_off =
         items(&spec["taints"]).iter().any(|taint| POWERED_OFF.contains(&text(&taint["key"])));
     let mut faults = Vec::new();

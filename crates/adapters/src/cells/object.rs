@@ -11,7 +11,7 @@ use crate::json::{items, text};
 pub(super) fn true_condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     items(&object["status"]["conditions"])
         .iter()
-        .find(|it| it["type"] == kind && it["status"] == "True")
+        .find(|condition| condition["type"] == kind && condition["status"] == "True")
 }
 
 pub(super) fn object_ref(object: &Value) -> ObjectRef {

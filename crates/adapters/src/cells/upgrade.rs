@@ -24,12 +24,14 @@ pub(crate) struct Machine {
 impl Machine {
     pub(crate) fn is(&self, host: &Host) -> bool {
         let ip = |text: &str| text.parse::<std::net::IpAddr>().ok();
-        let (host, name) = (host.as_str(), self.node.name.as_str());
-        let same =
-            |it: &str| it.eq_ignore_ascii_case(host) || (ip(it).is_some() && ip(it) == ip(host));
+        let host = host.as_str();
+        let name = self.node.name.as_str();
+        let same = |name: &str| {
+            name.eq_ignore_ascii_case(host) || (ip(name).is_some() && ip(name) == ip(host))
+        };
         // Talos names a Node after the first label of its host name.
         same(name)
-            || self.addresses.iter().any(|it| same(it))
+            || self.addresses.iter().any(|address| same(address))
             || (ip(host).is_none() && host.split('.').next() == Some(name))
     }
 }
@@ -42,19 +44,19 @@ impl Cells {
         cluster: &Cluster,
     ) -> Result<(Vec<Machine>, Option<Version>), Failure> {
         let api = self.api(scope, cluster).await?;
-        let machine = |it: &Value| Machine {
-            node: node::trim(it),
-            boot_id: text(&it["status"]["nodeInfo"]["bootID"]).into(),
-            addresses: items(&it["status"]["addresses"])
+        let machine = |object: &Value| Machine {
+            node: node::trim(object),
+            boot_id: text(&object["status"]["nodeInfo"]["bootID"]).into(),
+            addresses: items(&object["status"]["addresses"])
                 .iter()
-                .map(|it| text(&it["address"]).into())
+                .map(|address| text(&address["address"]).into())
                 .collect(),
         };
         let (nodes, server) = tokio::try_join!(
             api.list("the list of nodes", "/api/v1/nodes?", machine),
             api.get("its version", "/version")
         )?;
-        Ok((nodes.items, server.and_then(|it| Version::reported(text(&it["gitVersion"])))))
+        Ok((nodes.items, server.and_then(|server| Version::reported(text(&server["gitVersion"])))))
     }
 
     /// Answers [`query::DeprecatedApis`].
@@ -79,9 +81,10 @@ impl Cells {
         scope: &Scope,
         question: &query::ExhaustedBudgets,
     ) -> Result<Vec<ObjectRef>, Failure> {
-        let exhausted = |it: &Value| {
-            let count = |name| it["status"][name].as_u64().unwrap_or(0);
-            (count("expectedPods") > 0 && count("disruptionsAllowed") == 0).then(|| object_ref(it))
+        let exhausted = |budget: &Value| {
+            let count = |name| budget["status"][name].as_u64().unwrap_or(0);
+            (count("expectedPods") > 0 && count("disruptionsAllowed") == 0)
+                .then(|| object_ref(budget))
         };
         let api = self.api(scope, &question.cluster).await?;
         let budgets = api.list(
@@ -103,10 +106,8 @@ impl Cells {
             escape(&format!("{WORKLOAD}=internal,{HOME_CELL}={}", question.cluster.name));
         let mut found = Vec::new();
         for kind in ["deployments", "statefulsets"] {
-            let (what, path) = (
-                format!("the list of {kind}"),
-                format!("/apis/apps/v1/{kind}?labelSelector={selector}&"),
-            );
+            let what = format!("the list of {kind}");
+            let path = format!("/apis/apps/v1/{kind}?labelSelector={selector}&");
             found.extend(api.list(&what, &path, object_ref).await?.items);
         }
         Ok(found)
@@ -119,7 +120,8 @@ impl Cells {
         Uncordon { cluster, node }: &Uncordon,
         fence: &dyn Fence,
     ) -> Result<(), Failure> {
-        let (what, path) = (format!("node {node}"), format!("/api/v1/nodes/{}", escape(node)));
+        let what = format!("node {node}");
+        let path = format!("/api/v1/nodes/{}", escape(node));
         let body = json!({"spec": {"unschedulable": null}});
         self.api(scope, cluster).await?.write(Write::Patch, &what, &path, &body, fence).await
     }
@@ -127,11 +129,11 @@ impl Cells {
 
 fn deprecated(line: &str) -> Option<DeprecatedApi> {
     let (labels, _) = line.strip_prefix("apiserver_requested_deprecated_apis{")?.split_once('}')?;
-    let pairs = labels.split(',').filter_map(|it| it.split_once('='));
+    let pairs = labels.split(',').filter_map(|pair| pair.split_once('='));
     let labels: BTreeMap<_, _> =
         pairs.map(|(name, value)| (name, value.trim_matches('"'))).collect();
     let name = ["resource", "version", "group"]
-        .map(|it| labels.get(it).copied().unwrap_or_default())
+        .map(|label| labels.get(label).copied().unwrap_or_default())
         .join(".");
     let removed_in = format!("{}.0", labels.get("removed_release")?).parse().ok()?;
     Some(DeprecatedApi { name: name.trim_end_matches('.').into(), removed_in })

@@ -15,7 +15,9 @@ use super::{
 use crate::Fence;
 
 async fn selected(api: &Api, selector: &Selector) -> Result<BTreeSet<String>, Failure> {
-    let name = |it: &Value| selector.matches(&labels(it)).then(|| object_ref(it).name);
+    let name = |namespace: &Value| {
+        selector.matches(&labels(namespace)).then(|| object_ref(namespace).name)
+    };
     Ok(api
         .list("the list of namespaces", "/api/v1/namespaces?", name)
         .await?
@@ -37,15 +39,15 @@ async fn of_kind(
     namespaces: &BTreeSet<String>,
 ) -> Result<Vec<Object>, Failure> {
     let resource = kind.resource();
-    let (what, group) =
-        (format!("the list of {}", resource.plural), format!("/apis/{}", resource.api_version()));
+    let what = format!("the list of {}", resource.plural);
+    let group = format!("/apis/{}", resource.api_version());
     // KEDA, Flagger and the like need not be installed.
     let served = api.get(&what, &group).await?.unwrap_or_default();
-    if !items(&served["resources"]).iter().any(|it| it["name"] == resource.plural) {
+    if !items(&served["resources"]).iter().any(|listed| listed["name"] == resource.plural) {
         return Ok(Vec::new());
     }
-    let parse = |it: &Value| {
-        let id = object_ref(it);
+    let parse = |object: &Value| {
+        let id = object_ref(object);
         let unreadable = |fault| {
             Failure::refused(format!(
                 "{}: {fault}; correct it",
@@ -53,7 +55,7 @@ async fn of_kind(
             ))
         };
         if namespaces.contains(&id.namespace) {
-            Object::parse_as(kind, it).map_err(unreadable)
+            Object::parse_as(kind, object).map_err(unreadable)
         } else {
             Ok(None)
         }

@@ -15,7 +15,8 @@ pub(super) async fn between(
     from: &Commit,
     to: &Commit,
 ) -> Result<ChangeSet, Failure> {
-    let (clone, ends) = (remote.workspace.repository()?, [from.as_str(), to.as_str()]);
+    let clone = remote.workspace.repository()?;
+    let ends = [from.as_str(), to.as_str()];
     remote.fetch_trees(&clone, ends).await?;
     let names = remote.diff(&clone, &["--name-only", "-z"], ends, &[]).await?;
     let whole_files = ["--diff-filter=M", "--no-prefix", "--unified=100000000"];
@@ -23,7 +24,7 @@ pub(super) async fn between(
     blocking(move || {
         let paths = names.split_terminator('\0').map(str::to_owned).collect();
         let mut changes = ChangeSet { paths, ..ChangeSet::default() };
-        for edit in patch.split("\ndiff --git ").filter_map(Edit::parse) {
+        for edit in patch.split("\ndiff --git ").filter_map(ChangedFile::parse) {
             changes.new_chart_versions.extend(edit.new_chart_version());
             changes.repointed.extend(edit.repointed());
         }
@@ -33,13 +34,13 @@ pub(super) async fn between(
 }
 
 /// A file at both commits.
-struct Edit<'a> {
+struct ChangedFile<'a> {
     path: &'a str,
     before: String,
     after: String,
 }
 
-impl<'a> Edit<'a> {
+impl<'a> ChangedFile<'a> {
     /// From its patch, which has the whole file as context.
     fn parse(diff: &'a str) -> Option<Self> {
         let mut lines = diff.lines();
@@ -63,7 +64,8 @@ impl<'a> Edit<'a> {
         if !self.after.contains("GitRepository") {
             return Vec::new();
         }
-        let (before, after) = (branches(&self.before), branches(&self.after));
+        let before = branches(&self.before);
+        let after = branches(&self.after);
         let repointed = after.into_iter().filter_map(|(id, to)| {
             let from = before.get(&id)?.clone().filter(|from| Some(from) != to.as_ref())?;
             Some(Repointed { path: self.path.into(), id, from, to })
@@ -79,9 +81,11 @@ fn documents(text: &str) -> Vec<Value> {
 
 /// The branch that each GitRepository in a file follows. One with a variable could be any.
 fn branches(text: &str) -> BTreeMap<ObjectRef, Option<String>> {
-    let all = documents(text).into_iter().filter(|it| it["kind"] == "GitRepository");
-    let sources = all.map(|it| git_repository(&it));
-    let branches =
-        sources.map(|it| (it.object.id.clone(), it.followed_branch().map(str::to_owned)));
-    branches.filter(|(_, branch)| !branch.as_ref().is_some_and(|it| it.contains("${"))).collect()
+    let all = documents(text).into_iter().filter(|document| document["kind"] == "GitRepository");
+    let sources = all.map(|document| git_repository(&document));
+    let branches = sources
+        .map(|source| (source.object.id.clone(), source.followed_branch().map(str::to_owned)));
+    branches
+        .filter(|(_, branch)| !branch.as_ref().is_some_and(|name| name.contains("${")))
+        .collect()
 }

@@ -86,13 +86,15 @@ impl App {
         let request =
             request.bearer_auth(self.assertion()?).header("accept", "application/vnd.github+json");
         let response = request.send().await.map_err(|error| Trouble::from(error).reading(what))?;
-        let (status, headers) = (response.status().as_u16(), response.headers());
+        let status = response.status().as_u16();
+        let headers = response.headers();
         // GitHub also answers 403 to a caller that is over its limit.
         let limited = headers.contains_key("retry-after")
             || headers.get("x-ratelimit-remaining").is_some_and(|left| left == "0");
         let remedy = match status {
             200 | 201 => {
-                let body = http::body(response, MIB).await.map_err(|it| it.reading(what))?;
+                let body =
+                    http::body(response, MIB).await.map_err(|trouble| trouble.reading(what))?;
                 return Ok(serde_json::from_slice(&body).unwrap_or_default());
             }
             403 | 429 if limited || status == 429 => {
@@ -126,7 +128,7 @@ fn api_of(repository: &Url, secret: &Secret) -> Result<Url, Failure> {
     let host = repository.host_str().unwrap_or_default();
     let api = secret.line(BASE_URL)?.unwrap_or("https://api.github.com");
     let belongs = |api: &Url| {
-        let own = |it: &str| it == host || it.strip_prefix("api.") == Some(host);
+        let own = |name: &str| name == host || name.strip_prefix("api.") == Some(host);
         api.scheme() == "https" && api.host_str().is_some_and(own)
     };
     let expected = format!("the API of the repository's host, such as https://{host}/api/v3");

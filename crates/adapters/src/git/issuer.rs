@@ -49,7 +49,13 @@ impl Issuers {
             }
             GitProvider::Azure => {
                 let host = url.host_str().unwrap_or_default();
-                if !self.azure.config.devops_hosts.iter().any(|it| it.eq_ignore_ascii_case(host)) {
+                if !self
+                    .azure
+                    .config
+                    .devops_hosts
+                    .iter()
+                    .any(|allowed| allowed.eq_ignore_ascii_case(host))
+                {
                     return Err(Failure::refused(format!(
                         "no token for Azure DevOps is sent to {host}; correct repository.url, \
                          or add the host to --azure-devops-hosts"

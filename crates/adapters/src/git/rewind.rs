@@ -23,9 +23,9 @@ pub struct Rewind {
 }
 
 /// No other process writes to a scratch branch.
-struct Alone;
+struct NoFence;
 
-impl Fence for Alone {
+impl Fence for NoFence {
     fn check(&self) -> Result<(), Failure> {
         Ok(())
     }
@@ -37,14 +37,14 @@ pub(super) async fn try_beside(mirror: &Arc<Mirror>, beside: &Branch) -> Result<
     let branch: Branch = name.parse().map_err(|_| {
         Failure::refused(format!("the name of branch {beside} is too long to add to; shorten it"))
     })?;
-    let tip = mirror.heads().await?.get(beside.as_str()).cloned();
-    let tip =
-        tip.ok_or_else(|| Failure::refused(format!("branch {beside} does not exist; create it")))?;
-    let parent = mirror.parent(&tip).await?.ok_or_else(|| {
+    let head = mirror.heads().await?.get(beside.as_str()).cloned();
+    let head =
+        head.ok_or_else(|| Failure::refused(format!("branch {beside} does not exist; create it")))?;
+    let parent = mirror.parent(&head).await?.ok_or_else(|| {
         Failure::refused(format!("branch {beside} has one commit; try again once it has two"))
     })?;
     let push = async |from, to, act: &str, remedy: &str| match mirror
-        .push(Update { branch: &branch, from, to }, &Alone)
+        .push(Update { branch: &branch, from, to }, &NoFence)
         .await?
     {
         None => Ok(()),
@@ -52,17 +52,17 @@ pub(super) async fn try_beside(mirror: &Arc<Mirror>, beside: &Branch) -> Result<
             "the server refused to {act} the scratch branch {branch}; {remedy}. It said: {quote}"
         ))),
     };
-    let mut result = push(None, Some(&tip), "create", "let these credentials create it").await;
+    let mut result = push(None, Some(&head), "create", "let these credentials create it").await;
     if result.is_ok() {
         let remedy = "allow force pushes on the cells' branches, or no rollback can work";
-        result = push(Some(&tip), Some(&parent), "rewind", remedy).await;
+        result = push(Some(&head), Some(&parent), "rewind", remedy).await;
     }
     // A push whose answer was lost may have arrived all the same.
     let left_behind = match mirror.heads().await {
         Ok(heads) => match heads.get(branch.as_str()) {
             Some(at) => {
                 let delete = Update { branch: &branch, from: Some(at), to: None };
-                mirror.push(delete, &Alone).await != Ok(None)
+                mirror.push(delete, &NoFence).await != Ok(None)
             }
             None => false,
         },

@@ -39,13 +39,13 @@ pub(super) async fn state(arm: &Arm, aks: &Aks) -> Result<PlatformState, Failure
 /// The current version is the requested one from the moment of the request, so it proves nothing
 /// until provisioning has succeeded.
 fn part(id: PartId, properties: &Value, requested: &str, current: &str) -> Part {
-    let (state, version) =
-        (&properties["provisioningState"], Version::reported(text(&properties[current])));
+    let state = &properties["provisioningState"];
+    let version = Version::reported(text(&properties[current]));
     let condition = if is(&properties["powerState"]["code"], "Stopped") {
         PartCondition::Unsettled("is stopped".into())
     } else if is(state, "Failed") || is(state, "Canceled") {
-        let why =
-            error_text(&properties["status"]["provisioningError"]).map(|it| format!(" ({it})"));
+        let why = error_text(&properties["status"]["provisioningError"])
+            .map(|error| format!(" ({error})"));
         PartCondition::Failed(format!("is {}{}", shown(state), why.unwrap_or_default()))
     } else if !is(state, "Succeeded") {
         PartCondition::Unsettled(format!("is {}", shown(state)))
@@ -66,8 +66,9 @@ fn part(id: PartId, properties: &Value, requested: &str, current: &str) -> Part 
 pub(super) async fn offer(arm: &Arm, aks: &Aks) -> Result<Prospects, Failure> {
     let profile: Value = arm.get(&target(aks, "/upgradeProfiles/default")).await?;
     let upgrades = items(&profile["properties"]["controlPlaneProfile"]["upgrades"]).iter();
-    let offered =
-        upgrades.filter_map(|it| Version::reported(text(&it["kubernetesVersion"]))).collect();
+    let offered = upgrades
+        .filter_map(|upgrade| Version::reported(text(&upgrade["kubernetesVersion"])))
+        .collect();
     Ok(Prospects { offered, ..Prospects::default() })
 }
 

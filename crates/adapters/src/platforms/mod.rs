@@ -59,18 +59,18 @@ impl Platforms {
                 )?;
                 (run, talos::state(talos, *component, &versions, &machines, server)?)
             }
-            Upgrader::Aks(it) => {
-                let arm = self.azure.arm(scope, azure::aks::principal(it)).await?;
+            Upgrader::Aks(settings) => {
+                let arm = self.azure.arm(scope, azure::aks::principal(settings)).await?;
                 (
-                    slot.report(Some((&arm, &aks::target(it, "")))).await?,
-                    aks::state(&arm, it).await?,
+                    slot.report(Some((&arm, &aks::target(settings, "")))).await?,
+                    aks::state(&arm, settings).await?,
                 )
             }
-            Upgrader::Nexus(it) => {
-                let arm = self.azure.arm(scope, nexus::principal(it)).await?;
+            Upgrader::Nexus(settings) => {
+                let arm = self.azure.arm(scope, nexus::principal(settings)).await?;
                 (
-                    slot.report(Some((&arm, &nexus::target(it, "")))).await?,
-                    nexus::state(&arm, it).await?,
+                    slot.report(Some((&arm, &nexus::target(settings, "")))).await?,
+                    nexus::state(&arm, settings).await?,
                 )
             }
         };
@@ -83,13 +83,14 @@ impl Platforms {
         scope: &Scope,
         query::Offer { cluster }: &query::Offer,
     ) -> Result<Prospects, Failure> {
-        if let Some(it) = cluster.aks() {
-            return aks::offer(&self.azure.arm(scope, azure::aks::principal(it)).await?, it).await;
+        if let Some(settings) = cluster.aks() {
+            let arm = self.azure.arm(scope, azure::aks::principal(settings)).await?;
+            return aks::offer(&arm, settings).await;
         }
-        let Upgrader::Nexus(it) = upgrader(cluster, Component::Nexus)? else {
+        let Upgrader::Nexus(settings) = upgrader(cluster, Component::Nexus)? else {
             return Ok(Prospects::default());
         };
-        nexus::offer(&self.azure.arm(scope, nexus::principal(it)).await?, it).await
+        nexus::offer(&self.azure.arm(scope, nexus::principal(settings)).await?, settings).await
     }
 
     /// Answers [`query::TalosHealth`].
@@ -98,7 +99,7 @@ impl Platforms {
         scope: &Scope,
         question: &query::TalosHealth,
     ) -> Result<(), Failure> {
-        let talos = question.cluster.platform.as_ref().and_then(|it| it.talos.as_ref());
+        let talos = question.cluster.platform.as_ref().and_then(|platform| platform.talos.as_ref());
         let talos = talos.ok_or_else(|| lacks(&question.cluster, Component::Talos))?;
         self.talosctl.health(scope, talos, question.client_side_only).await
     }
@@ -115,13 +116,13 @@ impl Platforms {
                 Upgrader::TalosNodes(talos) | Upgrader::TalosKubernetes(talos) => {
                     Started::Process(self.talosctl.upgrade(scope, talos, effect, fence).await?)
                 }
-                Upgrader::Aks(it) => {
-                    let arm = self.azure.arm(scope, azure::aks::principal(it)).await?;
-                    aks::upgrade(&arm, it, effect, fence).await?.into()
+                Upgrader::Aks(settings) => {
+                    let arm = self.azure.arm(scope, azure::aks::principal(settings)).await?;
+                    aks::upgrade(&arm, settings, effect, fence).await?.into()
                 }
-                Upgrader::Nexus(it) => {
-                    let arm = self.azure.arm(scope, nexus::principal(it)).await?;
-                    nexus::upgrade(&arm, it, effect, fence).await?.into()
+                Upgrader::Nexus(settings) => {
+                    let arm = self.azure.arm(scope, nexus::principal(settings)).await?;
+                    nexus::upgrade(&arm, settings, effect, fence).await?.into()
                 }
             })
         };
@@ -142,7 +143,7 @@ fn lacks(cluster: &Cluster, component: Component) -> Failure {
 
 /// Whether a field has one of the API's fixed words, whose case Azure does not keep.
 fn is(value: &Value, word: &str) -> bool {
-    value.as_str().is_some_and(|it| it.eq_ignore_ascii_case(word))
+    value.as_str().is_some_and(|text| text.eq_ignore_ascii_case(word))
 }
 
 /// A field's text, fit for a message.

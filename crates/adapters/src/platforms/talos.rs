@@ -16,7 +16,7 @@ pub(super) fn state(
 ) -> Result<PlatformState, Failure> {
     // It would stay on the old version unseen, or be upgraded twice.
     if let Some(stray) =
-        machines.iter().find(|it| talos.nodes().filter(|host| it.is(host)).count() != 1)
+        machines.iter().find(|machine| talos.nodes().filter(|host| machine.is(host)).count() != 1)
     {
         let name = &stray.node.name;
         return Err(Failure::refused(format!(
@@ -27,7 +27,8 @@ pub(super) fn state(
         talos.nodes().map(|host| node(host, versions.get(host), machines)).collect();
     let oldest = |versions: &mut dyn Iterator<Item = Option<Version>>| versions.min().flatten();
     // Kubelets come last, but the API server may have been left behind by other hands.
-    let kubernetes = oldest(&mut machines.iter().map(|it| it.node.kubelet).chain([server]));
+    let kubernetes =
+        oldest(&mut machines.iter().map(|machine| machine.node.kubelet).chain([server]));
     if component == Component::Talos {
         return Ok(PlatformState {
             parts: nodes,
@@ -50,13 +51,14 @@ pub(super) fn state(
         cordoned: None,
     };
     let companion = oldest(&mut nodes.iter().map(|node| node.version));
-    let newest = machines.iter().map(|it| it.node.kubelet).chain([server]).max().flatten();
+    let newest =
+        machines.iter().map(|machine| machine.node.kubelet).chain([server]).max().flatten();
     Ok(PlatformState { parts: vec![cluster], newest, companion, ..PlatformState::default() })
 }
 
 fn node(host: &Host, reply: Option<&Option<Version>>, machines: &[Machine]) -> Part {
-    let machine = machines.iter().find(|it| it.is(host));
-    let has = |fault| machine.is_some_and(|it| it.node.faults.contains(&fault));
+    let machine = machines.iter().find(|machine| machine.is(host));
+    let has = |fault| machine.is_some_and(|machine| machine.node.faults.contains(&fault));
     let unsettled = match (reply, machine) {
         (None, _) => Some("does not answer"),
         (Some(None), _) => Some("reports no released version"),
@@ -68,7 +70,9 @@ fn node(host: &Host, reply: Option<&Option<Version>>, machines: &[Machine]) -> P
         version: reply.copied().flatten(),
         condition: unsettled
             .map_or(PartCondition::Idle, |how| PartCondition::Unsettled(how.into())),
-        mark: machine.map(|it| it.boot_id.clone()).unwrap_or_default(),
-        cordoned: machine.filter(|_| has(NodeFault::Cordoned)).map(|it| it.node.name.clone()),
+        mark: machine.map(|machine| machine.boot_id.clone()).unwrap_or_default(),
+        cordoned: machine
+            .filter(|_| has(NodeFault::Cordoned))
+            .map(|machine| machine.node.name.clone()),
     }
 }

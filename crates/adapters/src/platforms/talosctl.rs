@@ -86,7 +86,7 @@ impl Talosctl {
         let only = talos.nodes().next().filter(|_| talos.nodes().count() == 1);
         let replies = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
         let entry = |reply: Value| {
-            let named = reply["metadata"]["hostname"].as_str().and_then(|it| it.parse().ok());
+            let named = reply["metadata"]["hostname"].as_str().and_then(|name| name.parse().ok());
             Some((only.cloned().or(named)?, Version::reported(reply["version"]["tag"].as_str()?)))
         };
         let versions: BTreeMap<_, _> = replies.map_while(Result::ok).filter_map(entry).collect();
@@ -107,7 +107,8 @@ impl Talosctl {
         effect: &StartUpgrade,
         fence: &dyn Fence,
     ) -> Result<JoinHandle<Outcome>, Failure> {
-        let (version, limit) = (effect.version, Duration::from(effect.timeout));
+        let version = effect.version;
+        let limit = Duration::from(effect.timeout);
         let call = if effect.component == Component::Talos {
             let (node, installer) =
                 effect.part.name.as_ref().zip(talos.installer.as_ref()).ok_or_else(|| {
@@ -153,13 +154,14 @@ impl Talosctl {
             talos.endpoints.iter().map(cellwise_api::TalosEndpoint::as_str).collect()
         };
         let secret = self.secrets.get(scope, &talos.secret_ref.name).await?;
-        let (config, folder) = (secret.required("talosconfig")?, self.workspace.folder()?);
+        let config = secret.required("talosconfig")?;
+        let folder = self.workspace.folder()?;
         folder.write_private("talosconfig", config)?;
         let mut redactor = Redactor::default();
         String::from_utf8_lossy(config)
             .split_whitespace()
-            .filter(|it| it.len() >= SECRET_LENGTH)
-            .for_each(|it| redactor.add(it));
+            .filter(|word| word.len() >= SECRET_LENGTH)
+            .for_each(|word| redactor.add(word));
 
         let mut command = Command::new(&self.program);
         command

@@ -92,8 +92,8 @@ impl Metrics {
         headers.extend(
             secret
                 .authorization(&mut redactor)?
-                .and_then(|it| http::sensitive(&it))
-                .map(|it| (header::AUTHORIZATION, it)),
+                .and_then(|value| http::sensitive(&value))
+                .map(|value| (header::AUTHORIZATION, value)),
         );
         if let Some(tenant) = secret.line("tenant")?.and_then(http::sensitive) {
             headers.insert("x-scope-orgid", tenant);

@@ -43,7 +43,8 @@ pub(super) fn read(status: u16, body: &[u8], redactor: &Redactor) -> Result<Vec<
         return Err(Failure::unavailable("answered with a partial result: data may be missing"));
     }
     // Prometheus before version 3 lists its mere remarks among the warnings.
-    let warnings = envelope.warnings.iter().flatten().filter(|it| !it.starts_with("PromQL info"));
+    let warnings =
+        envelope.warnings.iter().flatten().filter(|warning| !warning.starts_with("PromQL info"));
     if let Some(warning) = warnings.min() {
         // Only the query's own warnings are quoted. Those about stores change with every try.
         let quote = if warning.starts_with("PromQL") {

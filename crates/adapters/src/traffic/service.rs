@@ -92,7 +92,8 @@ impl Service {
             return Err(self.failure(what, response).await);
         }
         let headers = response.headers().clone();
-        let body = http::body(response, REPLY_LIMIT).await.map_err(|it| it.reading(what))?;
+        let body =
+            http::body(response, REPLY_LIMIT).await.map_err(|trouble| trouble.reading(what))?;
         // The parser's words would quote the answer.
         let document = serde_json::from_slice(&body).map_err(|error| {
             Failure::refused(format!(

@@ -20,7 +20,8 @@ impl Table {
             order.take(cells.len()).cloned().zip((1..).map(enabled)).collect()
         };
         let quarters = cells.iter().enumerate().flat_map(|(home, cell)| {
-            Quarter::ALL.map(|it| (Group::Quarter(cell.clone(), it), list(home, it.index())))
+            Quarter::ALL
+                .map(|quarter| (Group::Quarter(cell.clone(), quarter), list(home, quarter.index())))
         });
         Self(quarters.chain(cells.first().map(|_| (Group::Rest, list(0, 0)))).collect())
     }
@@ -54,10 +55,11 @@ impl Table {
             let conflict =
                 || Failure::conflict(format!("{group} of {what} has changed since it was read"));
             let list = table.0.get_mut(group).ok_or_else(conflict)?;
-            let setting = list.get_mut(cell).filter(|it| **it == *from || **it == *to);
+            let setting =
+                list.get_mut(cell).filter(|setting| **setting == *from || **setting == *to);
             *setting.ok_or_else(conflict)? = *to;
             // What made a change safe may be gone, and nobody must be left without an answer.
-            if !is_usable(list) || !list.values().any(|it| it.enabled) {
+            if !is_usable(list) || !list.values().any(|setting| setting.enabled) {
                 return Err(conflict());
             }
         }
@@ -68,7 +70,7 @@ impl Table {
 fn is_usable(list: &BTreeMap<CellName, Setting>) -> bool {
     let priorities = list.values().map(|setting| setting.priority);
     let distinct: BTreeSet<_> =
-        priorities.filter(|it| (1..=Setting::LAST_PRIORITY).contains(it)).collect();
+        priorities.filter(|priority| (1..=Setting::LAST_PRIORITY).contains(priority)).collect();
     distinct.len() == list.len()
 }
 
@@ -79,12 +81,14 @@ mod tests {
     use super::*;
 
     fn cells() -> Vec<CellName> {
-        ["a", "b", "c"].map(|it| it.parse().unwrap()).into()
+        ["a", "b", "c"].map(|name| name.parse().unwrap()).into()
     }
 
     fn change(cell: &str, from: i16, to: i16) -> EndpointChange {
-        let setting = |it: i16| Setting { enabled: it > 0, priority: it.unsigned_abs() };
-        let (from, to) = (setting(from), setting(to));
+        let setting =
+            |priority: i16| Setting { enabled: priority > 0, priority: priority.unsigned_abs() };
+        let from = setting(from);
+        let to = setting(to);
         EndpointChange { group: Group::Rest, cell: cell.parse().unwrap(), from, to }
     }
 
@@ -93,7 +97,7 @@ mod tests {
         let table = Table::starting(&cells());
         table.check("it", &cells()).unwrap();
         let priorities = |group: &str| -> Vec<_> {
-            table.0[&group.parse().unwrap()].values().map(|it| it.priority).collect()
+            table.0[&group.parse().unwrap()].values().map(|setting| setting.priority).collect()
         };
         assert_eq!(priorities("b-q1"), [30, 10, 20]);
         assert_eq!(priorities("b-q2"), [20, 10, 30]);
@@ -103,7 +107,8 @@ mod tests {
     #[test]
     fn a_change_that_rests_on_an_old_reading_is_a_conflict() {
         let table = Table::starting(&cells());
-        let kind = |changes: &[_]| table.with("it", changes).map(drop).map_err(|it| it.kind);
+        let kind =
+            |changes: &[_]| table.with("it", changes).map(drop).map_err(|failure| failure.kind);
         assert_eq!(kind(&[change("a", 10, -10)]), Ok(()));
         assert_eq!(kind(&[change("a", -10, 10)]), Ok(()), "it has arrived already");
         assert_eq!(kind(&[change("a", 11, -11)]), Err(FailureKind::Conflict));

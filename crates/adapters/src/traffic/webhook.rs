@@ -17,7 +17,7 @@ type Groups<T> = BTreeMap<Group, BTreeMap<CellName, T>>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Read {
+struct ReadRouting {
     ttl_seconds: u32,
     groups: Groups<ReadEndpoint>,
 }
@@ -26,18 +26,18 @@ struct Read {
 struct ReadEndpoint {
     enabled: bool,
     priority: u16,
-    health: Probe,
+    health: ReportedHealth,
 }
 
 #[derive(Deserialize)]
-enum Probe {
+enum ReportedHealth {
     Up,
     Down,
     Unknown,
 }
 
 #[derive(Serialize)]
-struct Written {
+struct WrittenRouting {
     groups: Groups<WrittenEndpoint>,
 }
 
@@ -83,10 +83,12 @@ impl Webhooks {
         if after == before {
             return Ok(());
         }
-        let groups =
-            map(&after.0, |it| WrittenEndpoint { enabled: it.enabled, priority: it.priority });
+        let groups = map(&after.0, |setting| WrittenEndpoint {
+            enabled: setting.enabled,
+            priority: setting.priority,
+        });
         let request = service.client.put(service.url.clone()).header(header::IF_MATCH, tag);
-        service.write(&title(zone), request.json(&Written { groups }), fence).await
+        service.write(&title(zone), request.json(&WrittenRouting { groups }), fence).await
     }
 }
 
@@ -99,7 +101,7 @@ async fn read(
     zone: &TrafficWebhook,
 ) -> Result<(HeaderValue, ObservedRouting), Failure> {
     let request = service.client.get(service.url.clone()).header(header::CACHE_CONTROL, "no-cache");
-    let (mut headers, read): (_, Read) = service.read(&title(zone), request).await?;
+    let (mut headers, read): (_, ReadRouting) = service.read(&title(zone), request).await?;
     // A weak tag never matches, so every write would be a conflict.
     let tag = headers.remove(header::ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"));
     let tag = tag.ok_or_else(|| {
@@ -108,11 +110,11 @@ async fn read(
             title(zone)
         ))
     })?;
-    let groups = map(&read.groups, |it| ObservedEndpoint {
-        setting: Setting { enabled: it.enabled, priority: it.priority },
-        health: match it.health {
-            Probe::Up if it.enabled => Health::Up,
-            Probe::Down if it.enabled => Health::Down,
+    let groups = map(&read.groups, |endpoint| ObservedEndpoint {
+        setting: Setting { enabled: endpoint.enabled, priority: endpoint.priority },
+        health: match endpoint.health {
+            ReportedHealth::Up if endpoint.enabled => Health::Up,
+            ReportedHealth::Down if endpoint.enabled => Health::Down,
             _ => Health::Unknown,
         },
     });
@@ -120,12 +122,12 @@ async fn read(
 }
 
 fn settings(routing: &ObservedRouting) -> Table {
-    Table(map(&routing.groups, |it| it.setting))
+    Table(map(&routing.groups, |endpoint| endpoint.setting))
 }
 
 fn map<T, U>(groups: &Groups<T>, change: impl Fn(&T) -> U) -> Groups<U> {
     let list = |list: &BTreeMap<CellName, T>| {
-        list.iter().map(|(cell, it)| (cell.clone(), change(it))).collect()
+        list.iter().map(|(cell, endpoint)| (cell.clone(), change(endpoint))).collect()
     };
-    groups.iter().map(|(group, it)| (group.clone(), list(it))).collect()
+    groups.iter().map(|(group, endpoints)| (group.clone(), list(endpoints))).collect()
 }

@@ -203,7 +203,7 @@ async fn a_routing_has_every_endpoint_its_health_and_the_largest_ttl() {
     let of = |group: &str| -> Vec<_> {
         routing.groups[&group.parse().unwrap()]
             .values()
-            .map(|it| (it.setting.enabled, it.setting.priority, it.health))
+            .map(|endpoint| (endpoint.setting.enabled, endpoint.setting.priority, endpoint.health))
             .collect()
     };
     assert_eq!(of("b-q2"), [(true, 10, Health::Up), (true, 20, Health::Down)]);
@@ -312,7 +312,7 @@ async fn only_the_fields_that_differ_are_patched_in_the_given_order() {
         .server
         .seen_with("PATCH")
         .iter()
-        .map(|it| (it.path().to_owned(), it.json()))
+        .map(|request| (request.path().to_owned(), request.json()))
         .collect();
     let patch = |group, properties| {
         (format!("{PROFILES}/shop-{group}/externalEndpoints/A"), json!({"properties": properties}))

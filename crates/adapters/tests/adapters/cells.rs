@@ -178,7 +178,10 @@ async fn an_autoscalers_usage_is_its_highest_ratio_if_every_metric_has_one() {
     let (rig, _server, cluster) = cell(move |_| list(&json!(items))).await;
     let all =
         rig.adapters.cells.autoscalers(&scope(), &query::Autoscalers { cluster }).await.unwrap();
-    let trimmed: Vec<_> = all.iter().map(|it| (it.replicas, it.max_replicas, it.usage)).collect();
+    let trimmed: Vec<_> = all
+        .iter()
+        .map(|autoscaler| (autoscaler.replicas, autoscaler.max_replicas, autoscaler.usage))
+        .collect();
     assert_eq!(trimmed, [(4, 10, Some(0.75)), (4, 10, None)]);
 }
 

@@ -87,7 +87,9 @@ impl Model {
 
 /// Whether it is about the cell's own source or about Kustomizations.
 fn is_required(seen: &Seen) -> bool {
-    ["/flux-system/gitrepositories", "/kustomizations"].iter().any(|it| seen.path().ends_with(it))
+    ["/flux-system/gitrepositories", "/kustomizations"]
+        .iter()
+        .any(|path| seen.path().ends_with(path))
 }
 
 struct Cell {
@@ -119,7 +121,7 @@ impl Cell {
             .unwrap()
             .kustomizations
             .iter()
-            .map(|it| it.object.id.name.clone())
+            .map(|kustomization| kustomization.object.id.name.clone())
             .collect()
     }
 
@@ -199,15 +201,15 @@ async fn a_malformed_object_stays_in_the_set_and_is_never_ready() {
     all[1]["spec"]["sourceRef"] = json!(7);
     all[2]["spec"]["timeout"] = json!("soon");
     let state = Cell::with(all.into()).await.state().await.unwrap();
-    let ready: Vec<_> =
-        state.kustomizations.iter().map(|it| it.object.ready.as_ref().unwrap().status).collect();
+    let ready: Vec<_> = state
+        .kustomizations
+        .iter()
+        .map(|kustomization| kustomization.object.ready.as_ref().unwrap().status)
+        .collect();
     assert_eq!(ready, [Truth::False, Truth::False, Truth::False, Truth::True]);
-    assert!(
-        state
-            .kustomizations
-            .iter()
-            .all(|it| it.git_repository == Some(id("flux-system", "flux-system")))
-    );
+    assert!(state.kustomizations.iter().all(
+        |kustomization| kustomization.git_repository == Some(id("flux-system", "flux-system"))
+    ));
 }
 
 #[tokio::test]
@@ -341,9 +343,11 @@ async fn a_source_follows_the_branch_that_flux_would_fetch() {
         (Value::Null, Some("master")),
     ];
     let sources = references.iter().enumerate();
-    let sources = sources.map(|(n, (it, _))| in_shop(&n.to_string(), &json!({"ref": it})));
+    let sources =
+        sources.map(|(n, (reference, _))| in_shop(&n.to_string(), &json!({"ref": reference})));
     let state = state_with([("gitrepositories", sources.collect())]).await;
-    let followed: Vec<_> = state.git_repositories.iter().map(|it| it.followed_branch()).collect();
+    let followed: Vec<_> =
+        state.git_repositories.iter().map(|source| source.followed_branch()).collect();
     assert_eq!(followed, references.map(|(_, branch)| branch));
 }
 
@@ -365,16 +369,16 @@ async fn a_helm_release_names_its_chart_and_its_values() {
     );
     assert_eq!(a.values_from, [ConfigRef::Secret(id("shop", "values"))]);
     assert_eq!(b.chart, Some(FluxRef { kind: FluxKind::OCIRepository, id: id("shop", "chart") }));
-    assert_eq!([a, b].map(|it| it.timeout.to_string()), ["5m", "2m"]);
+    assert_eq!([a, b].map(|kustomization| kustomization.timeout.to_string()), ["5m", "2m"]);
 }
 
 #[tokio::test]
 async fn remote_children_are_not_looked_for_and_unchecked_workloads_are_named() {
     let mut all = ["local", "remote"].map(kustomization);
-    for it in &mut all {
+    for kustomization in &mut all {
         let ids =
             ["shop_apps_kustomize.toolkit.fluxcd.io_Kustomization", "shop_web_apps_Deployment"];
-        it["status"]["inventory"] = json!({"entries": ids.map(|id| json!({"id": id}))});
+        kustomization["status"]["inventory"] = json!({"entries": ids.map(|id| json!({"id": id}))});
     }
     all[0]["spec"]["healthChecks"] = json!([{"kind": "Namespace", "name": "shop"}]);
     all[1]["spec"]["healthChecks"] =

@@ -78,7 +78,8 @@ async fn every_series_comes_back_sorted_with_nan_and_infinity_intact() {
         {"metric": {"app": "a"}, "value": [1.5, "NaN"]},
     ]);
     let all = ask(200, success("vector", &result)).await.unwrap();
-    let shown: Vec<_> = all.iter().map(|it| format!("{} {}", it.labels, it.value)).collect();
+    let shown: Vec<_> =
+        all.iter().map(|sample| format!("{} {}", sample.labels, sample.value)).collect();
     assert_eq!(shown, [r#"{app="a"} NaN"#, r#"{app="b"} inf"#, r#"{app="c\"", z="1"} 0.0000001"#]);
     assert_eq!(
         ask(200, success("scalar", &json!([1, "2"]))).await,

@@ -110,7 +110,7 @@ async fn a_github_app_pushes_with_one_token_for_one_repository_and_replaces_a_re
         .server
         .seen()
         .into_iter()
-        .filter(|it| it.path().ends_with("/access_tokens"))
+        .filter(|request| request.path().ends_with("/access_tokens"))
         .collect();
     assert_eq!(
         grants.iter().map(Seen::json).collect::<Vec<_>>(),
@@ -149,12 +149,13 @@ async fn a_github_apps_faulty_secret_is_named_and_its_token_never_leaves_its_hos
         Refused,
         &["repository.provider"],
     );
-    assert!(github.server.seen().iter().all(|it| it.path().starts_with("/api/")));
+    assert!(github.server.seen().iter().all(|request| request.path().starts_with("/api/")));
 }
 
 /// An authority whose tokens name their audience and last a second, and a resource manager.
 async fn azure(cluster: Option<&Server>) -> Server {
-    let mut config = cluster.map(|it| kubeconfig(&it.url(), &it.ca)).unwrap_or_default();
+    let mut config =
+        cluster.map(|server| kubeconfig(&server.url(), &server.ca)).unwrap_or_default();
     if cluster.is_some() {
         config["users"][0]["user"] = json!({"exec": {"command": "kubelogin"}});
     }
@@ -240,12 +241,14 @@ async fn an_aks_cell_is_found_through_azure_and_gets_only_tokens_for_aks_as_they
     })
     .await;
     assert!(
-        cell.seen().iter().all(|it| it.header("authorization").starts_with("Bearer 6dae42f8:"))
+        cell.seen()
+            .iter()
+            .all(|request| request.header("authorization").starts_with("Bearer 6dae42f8:"))
     );
     let lookup = azure
         .seen()
         .into_iter()
-        .find(|it| it.path() == format!("{id}/listClusterUserCredential"))
+        .find(|request| request.path() == format!("{id}/listClusterUserCredential"))
         .unwrap();
     assert!(lookup.header("authorization").starts_with("Bearer https://:"));
 }

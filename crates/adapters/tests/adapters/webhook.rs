@@ -17,8 +17,10 @@ use crate::support::{
 fn document() -> Value {
     let endpoint = |priority| json!({"enabled": true, "priority": priority, "health": "Up"});
     let groups = ["a-q1", "a-q2", "a-q3", "a-q4", "b-q1", "b-q2", "b-q3", "b-q4", "rest"];
-    let groups: Value =
-        groups.map(|it| (it, json!({"a": endpoint(10), "b": endpoint(20)}))).into_iter().collect();
+    let groups: Value = groups
+        .map(|group| (group, json!({"a": endpoint(10), "b": endpoint(20)})))
+        .into_iter()
+        .collect();
     json!({"ttlSeconds": 5, "groups": groups})
 }
 

@@ -65,10 +65,11 @@ impl FileArg {
     /// Its one Environment, which must have no fault.
     pub fn environment(&self) -> anyhow::Result<Environment> {
         let objects = self.read()?;
-        if let Some(faulty) = objects.iter().find(|it| !it.faults.is_empty()) {
+        if let Some(faulty) = objects.iter().find(|object| !object.faults.is_empty()) {
             bail!("{}: {}", faulty.title, faulty.faults.join("; "));
         }
-        let environments: Vec<_> = objects.into_iter().filter_map(|it| it.environment).collect();
+        let environments: Vec<_> =
+            objects.into_iter().filter_map(|object| object.environment).collect();
         let [environment] = environments.try_into().map_err(|all: Vec<_>| {
             anyhow!("{} has {} Environments; pass a file with one", self.file.display(), all.len())
         })?;
@@ -81,16 +82,18 @@ pub(crate) fn judge_all(bytes: &[u8]) -> anyhow::Result<Vec<Judged>> {
     // The lines around a mistake could be a Secret's.
     let documents: Vec<Value> = serde_saphyr::from_multiple(&text)
         .map_err(|error| anyhow!("this is not YAML: {}", plain(error.without_snippet())))?;
-    let objects = documents
-        .iter()
-        .flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
-    let ours =
-        |it: &&Value| it["apiVersion"].as_str().is_some_and(|it| it.starts_with("cellwise.dev"));
+    let objects = documents.iter().flat_map(|document| {
+        document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice)
+    });
+    let ours = |object: &&Value| {
+        object["apiVersion"].as_str().is_some_and(|version| version.starts_with("cellwise.dev"))
+    };
     Ok(objects.filter(ours).map(judge).collect())
 }
 
 fn judge(object: &Value) -> Judged {
-    let (kind, metadata) = (object["kind"].as_str().unwrap_or("An object"), &object["metadata"]);
+    let kind = object["kind"].as_str().unwrap_or("An object");
+    let metadata = &object["metadata"];
     let name = metadata["name"].as_str().unwrap_or_default();
     let mut faults = Vec::new();
     if object["apiVersion"] != API_VERSION {
@@ -108,14 +111,15 @@ fn judge(object: &Value) -> Judged {
         )),
         None => faults.push("kind: use Environment, Release or Approval".into()),
     }
-    let (mut environment, mut warnings) = (None, Vec::new());
+    let mut environment = None;
+    let mut warnings = Vec::new();
     if faults.is_empty() && kind == "Environment" {
         match serde_json::from_value::<Environment>(schema::without_nulls(object)) {
             Ok(parsed) => {
                 faults.extend(
                     parsed.spec.problems(jiff::Timestamp::now()).iter().map(ToString::to_string),
                 );
-                faults.extend(parsed.spec.ageless_connections().map(|it| it.to_string()));
+                faults.extend(parsed.spec.ageless_connections().map(|problem| problem.to_string()));
                 warnings = parsed.spec.blind_queries();
                 environment = faults.is_empty().then_some(parsed);
             }

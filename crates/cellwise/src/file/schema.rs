@@ -10,9 +10,10 @@ pub(super) fn faults(schema: &Value, object: &Value) -> Vec<String> {
         .as_object()
         .into_iter()
         .flat_map(Map::keys)
-        .filter(|it| !known.contains(&it.as_str()));
+        .filter(|name| !known.contains(&name.as_str()));
     faults.extend(strays.map(|name| format!("{name}: there is no such field; move it below spec")));
-    let (schema, spec) = (&schema["properties"]["spec"], without_nulls(&object["spec"]));
+    let schema = &schema["properties"]["spec"];
+    let spec = without_nulls(&object["spec"]);
     shape("spec", schema, &spec, &mut faults);
     // As in the API server, rules run only on what has the right shape.
     if faults.is_empty() {
@@ -22,7 +23,10 @@ pub(super) fn faults(schema: &Value, object: &Value) -> Vec<String> {
             .err()
             .map(kube_cel::ValidationErrors::into_vec);
         faults.extend(
-            broken.into_iter().flatten().map(|it| format!("{}: {}", it.field_path, it.message)),
+            broken
+                .into_iter()
+                .flatten()
+                .map(|fault| format!("{}: {}", fault.field_path, fault.message)),
         );
     }
     faults
@@ -46,7 +50,8 @@ fn shape(path: &str, schema: &Value, value: &Value, faults: &mut Vec<String>) {
     }
     for (index, item) in value.as_array().into_iter().flatten().enumerate() {
         let mut earlier = value.as_array().into_iter().flatten().take(index);
-        if schema["x-kubernetes-list-type"] == "map" && earlier.any(|it| it["name"] == item["name"])
+        if schema["x-kubernetes-list-type"] == "map"
+            && earlier.any(|other| other["name"] == item["name"])
         {
             faults.push(format!("{path}[{index}]: its name is taken; give it one of its own"));
         }
@@ -100,8 +105,8 @@ fn out_of_bounds(schema: &Value, value: &Value) -> Option<String> {
         }
         Value::Null | Value::Bool(_) => return None,
     };
-    let below = schema[least].as_f64().filter(|it| size < *it).map(|it| ("least", it));
-    let (end, bound) =
-        below.or(schema[most].as_f64().filter(|it| size > *it).map(|it| ("most", it)))?;
+    let below = schema[least].as_f64().filter(|limit| size < *limit).map(|limit| ("least", limit));
+    let (end, bound) = below
+        .or(schema[most].as_f64().filter(|limit| size > *limit).map(|limit| ("most", limit)))?;
     Some(format!("{verb} at {end} {bound}{unit}"))
 }

@@ -93,7 +93,7 @@ mod tests {
     fn every_starter_is_valid_with_its_suggestions_on_or_off() {
         for traffic in Provider::value_variants().iter().copied() {
             // Names that YAML would take for a number and a boolean.
-            let cells = ["1", "no", "az3"].map(|it| it.parse().unwrap()).into();
+            let cells = ["1", "no", "az3"].map(|name| name.parse().unwrap()).into();
             let repository = "ssh://git@git.test/a.git".parse().unwrap();
             let args =
                 Args { name: "on".parse().unwrap(), cells, repository, traffic, output: None };

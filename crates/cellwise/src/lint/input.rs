@@ -29,7 +29,8 @@ pub struct Manifests {
 impl Manifests {
     /// Fails with one error for each input that is unreadable.
     pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Self, Vec<anyhow::Error>> {
-        let (mut files, mut errors) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut errors = Vec::new();
         for path in paths {
             if path != Path::new(STANDARD_INPUT) && path.is_dir() {
                 errors.extend(walk(path, &mut files).err());

@@ -18,10 +18,10 @@ pub(crate) fn environments(all: &[Environment], look: Look) -> String {
         };
         let mut first = Some((environment.name_any(), state));
         environment.spec.clusters().map(move |(cluster, _)| {
-            let record = status.cell(&cluster.name);
+            let cell_status = status.cell(&cluster.name);
             let traffic = match (
                 environment.spec.cell(&cluster.name),
-                record.and_then(|it| it.drained_by.as_ref()),
+                cell_status.and_then(|cell| cell.drained_by.as_ref()),
             ) {
                 (None, _) => look.paint(Tone::Faint, "stateful"),
                 (Some(cell), _) if cell.out_of_service.is_some() => {
@@ -34,7 +34,7 @@ pub(crate) fn environments(all: &[Environment], look: Look) -> String {
             [
                 name,
                 cluster.name.to_string(),
-                record.map_or("-", |it| it.commit.short()).into(),
+                cell_status.map_or("-", |cell| cell.commit.short()).into(),
                 traffic,
                 state,
             ]
@@ -59,8 +59,8 @@ pub(crate) fn releases(all: &[Release], look: Look) -> String {
             (None, Some(failure)) => plain(&failure.message),
             (None, None) => status
                 .reason
-                .map(|it| it.to_string())
-                .filter(|it| *it != phase(status.phase, Look { color: false, ..look }))
+                .map(|reason| reason.to_string())
+                .filter(|reason| *reason != phase(status.phase, Look { color: false, ..look }))
                 .unwrap_or_default(),
         };
         let age = look.ago(release.creation_timestamp().map(|time| time.0));
@@ -87,10 +87,8 @@ pub(crate) fn history(status: &ReleaseStatus, look: Look) -> String {
             NoteKind::Warning => Tone::Warn,
             NoteKind::Refusal => Tone::Bad,
         };
-        let (time, cell) = (
-            note.time.strftime("%F %T").to_string(),
-            note.cell.as_ref().map(ToString::to_string).unwrap_or_default(),
-        );
+        let time = note.time.strftime("%F %T").to_string();
+        let cell = note.cell.as_ref().map(ToString::to_string).unwrap_or_default();
         [
             entry.sequence.to_string(),
             time,

@@ -8,7 +8,8 @@ use cellwise_api::{
 use super::{Look, Tone, change_heading, phase, plain, text::span};
 
 pub(crate) fn plan(release: &Release, environment: &EnvironmentSpec, look: Look) -> String {
-    let (spec, status) = (&release.spec, release.status.clone().unwrap_or_default());
+    let spec = &release.spec;
+    let status = release.status.clone().unwrap_or_default();
     let title = look.paint(Tone::Strong, format!("{} → {}", status.change, spec.environment));
     let mut parts = vec![format!("{title}  {}\n", phase(status.phase, look))];
     parts.extend(checks(&status, look, |_| true));
@@ -51,9 +52,11 @@ pub(crate) fn plan(release: &Release, environment: &EnvironmentSpec, look: Look)
         )];
         facts.push(("On failure", format!("{:?}", plan.on_failure)));
         facts.extend(plan.signer.iter().map(|signer| ("Signed by", plain(signer))));
-        facts.extend(environment.gates.iter().map(|it| ("Gate", gate(it))));
+        facts.extend(environment.gates.iter().map(|spec| ("Gate", gate(spec))));
         facts.extend(
-            relaxations(spec).into_iter().map(|it| ("Relaxed", look.paint(Tone::Warn, it))),
+            relaxations(spec)
+                .into_iter()
+                .map(|relaxation| ("Relaxed", look.paint(Tone::Warn, relaxation))),
         );
         facts.extend(plan.notes.iter().map(|note| ("Note", look.paint(Tone::Warn, note))));
         // A dry run has a digest of its own, which no Approval should name.
@@ -79,8 +82,10 @@ pub(super) fn checks(
     look: Look,
     shown: impl Fn(CheckResult) -> bool,
 ) -> Option<String> {
-    let preflight =
-        status.preflight.as_ref().filter(|it| it.checks.iter().any(|check| shown(check.result)))?;
+    let preflight = status
+        .preflight
+        .as_ref()
+        .filter(|preflight| preflight.checks.iter().any(|check| shown(check.result)))?;
     let table = check_table(preflight.checks.iter().filter(|check| shown(check.result)), look);
     let more = preflight
         .omitted
@@ -132,7 +137,10 @@ fn relaxations(spec: &ReleaseSpec) -> Vec<String> {
     let switches = [
         (spec.urgent, "urgent"),
         (spec.in_place, "inPlace"),
-        (spec.upgrade.is_some_and(|it| it.health_client_side_only), "healthClientSideOnly"),
+        (
+            spec.upgrade.is_some_and(|upgrade| upgrade.health_client_side_only),
+            "healthClientSideOnly",
+        ),
         (spec.safeguard_mode == SafeguardMode::None, "safeguardMode: None"),
     ];
     let waivers = spec

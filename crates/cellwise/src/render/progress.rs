@@ -9,7 +9,8 @@ use kube::ResourceExt;
 use super::{Look, Tone, phase, plain, plan::checks, text::span};
 
 pub(crate) fn progress(release: &Release, look: Look) -> String {
-    let (name, status) = (release.name_any(), release.status.clone().unwrap_or_default());
+    let name = release.name_any();
+    let status = release.status.clone().unwrap_or_default();
     let took = status
         .started_at
         .map(|start| span(Duration::between(start, status.completed_at.unwrap_or(look.now))));
@@ -20,8 +21,9 @@ pub(crate) fn progress(release: &Release, look: Look) -> String {
         .map(|plan| format!(" of at least {}", span(plan.expected_duration)));
     let time =
         took.map(|took| format!("  {took}{}", expected.unwrap_or_default())).unwrap_or_default();
-    let (title, change, environment) =
-        (look.paint(Tone::Strong, &name), plain(&status.change), &release.spec.environment);
+    let title = look.paint(Tone::Strong, &name);
+    let change = plain(&status.change);
+    let environment = &release.spec.environment;
     let mut parts =
         vec![format!("{title}  {change} → {environment}  {}{time}\n", phase(status.phase, look))];
     if !status.cells.is_empty() {
@@ -68,7 +70,7 @@ pub(crate) fn progress_line(release: &Release) -> (String, String) {
     let in_hand = status
         .cells
         .iter()
-        .find(|cell| status.in_hand.as_ref().is_some_and(|it| it.cell == cell.name));
+        .find(|cell| status.in_hand.as_ref().is_some_and(|in_hand| in_hand.cell == cell.name));
     let mut parts = vec![phase(status.phase, look)];
     let mut details = message(&status);
     match in_hand {
@@ -91,7 +93,7 @@ pub(crate) fn progress_line(release: &Release) -> (String, String) {
     if let Some(failure) = status
         .failure
         .as_ref()
-        .filter(|_| details.is_empty() && in_hand.is_some_and(|it| it.step == Step::Draining))
+        .filter(|_| details.is_empty() && in_hand.is_some_and(|cell| cell.step == Step::Draining))
     {
         details = plain(&failure.message);
     }
@@ -108,7 +110,7 @@ fn message(status: &ReleaseStatus) -> String {
 }
 
 fn row(cell: &CellStatus, status: &ReleaseStatus, look: Look) -> [String; 7] {
-    let in_hand = status.in_hand.as_ref().is_some_and(|it| it.cell == cell.name);
+    let in_hand = status.in_hand.as_ref().is_some_and(|in_hand| in_hand.cell == cell.name);
     let left = status
         .waiting_until
         .filter(|_| in_hand)

@@ -35,8 +35,9 @@ fn a_rollback_shows_its_cause_and_its_evidence() {
         message: Message::new("in az2, gate availability is breached"),
     });
     let cell = &mut status.cells[1];
-    (cell.step, cell.direction, cell.gates[0].verdict) =
-        (Step::Draining, Direction::Back, Verdict::Breached);
+    cell.step = Step::Draining;
+    cell.direction = Direction::Back;
+    cell.gates[0].verdict = Verdict::Breached;
     cell.gates[0].value = Some("500".into());
     insta::assert_snapshot!(
         "rollback",
@@ -50,7 +51,8 @@ fn a_blocked_release_shows_its_failed_checks() {
     let status = release.status.as_mut().unwrap();
     status.phase = Some(Phase::Blocked);
     let check = &mut status.preflight.as_mut().unwrap().checks[0];
-    (check.result, check.message) = (CheckResult::Failed, Message::new("mend this"));
+    check.result = CheckResult::Failed;
+    check.message = Message::new("mend this");
     insta::assert_snapshot!("blocked", progress(&release, look));
 }
 
@@ -59,8 +61,8 @@ fn colour_changes_nothing_else_and_a_status_cannot_steer_the_terminal() {
     let (_, mut release, look) = mid_flight();
     release.status.as_mut().unwrap().message =
         serde_json::from_value("\u{1b}[2Jgone".into()).unwrap();
-    let (without, with) =
-        (progress(&release, look), progress(&release, Look { color: true, ..look }));
+    let without = progress(&release, look);
+    let with = progress(&release, Look { color: true, ..look });
     assert!(
         !without.contains('\u{1b}') && with.contains("\u{1b}[32m") && !with.contains("\u{1b}[2J")
     );

@@ -50,7 +50,7 @@ impl Look {
         };
         let widths: Vec<_> = (0..N)
             .filter(|column| width(*column) > 0)
-            .map(|it| (it, width(it).max(headings[it].len())))
+            .map(|column| (column, width(column).max(headings[column].len())))
             .collect();
         let line = |row: &[String; N]| {
             let cells = widths.iter().map(|(column, width)| {

@@ -9,10 +9,10 @@ const TYPE: &str = "Microsoft.Network/trafficManagerProfiles";
 pub(super) fn template(layout: &Layout) -> Value {
     let id = |child: &Child| format!("[resourceId('{TYPE}', '{}-{}')]", layout.parent, child.group);
     let children = layout.children.iter().map(|child| {
-        let endpoints = child.endpoints.iter().map(|it| {
+        let endpoints = child.endpoints.iter().map(|endpoint| {
             json!({
-                "name": it.cell, "type": format!("{TYPE}/externalEndpoints"),
-                "properties": {"endpointStatus": "Enabled", "target": it.target, "priority": it.priority},
+                "name": endpoint.cell, "type": format!("{TYPE}/externalEndpoints"),
+                "properties": {"endpointStatus": "Enabled", "target": endpoint.target, "priority": endpoint.priority},
             })
         });
         profile(layout, &format!("-{}", child.group), "Priority", &endpoints.collect())
@@ -20,7 +20,7 @@ pub(super) fn template(layout: &Layout) -> Value {
     let nested = layout.children.iter().map(|child| {
         let mut properties = json!({"endpointStatus": "Enabled", "targetResourceId": id(child), "minChildEndpoints": 1});
         if !child.subnets.is_empty() {
-            let subnets = child.subnets.iter().map(|it| json!({"first": it.addr(), "scope": it.prefix_len()}));
+            let subnets = child.subnets.iter().map(|subnet| json!({"first": subnet.addr(), "scope": subnet.prefix_len()}));
             properties["subnets"] = subnets.collect();
         }
         json!({"name": child.group, "type": format!("{TYPE}/nestedEndpoints"), "properties": properties})

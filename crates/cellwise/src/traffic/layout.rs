@@ -51,11 +51,11 @@ pub(super) struct Layout {
     pub parent: String,
     pub dns_name: String,
     pub ttl: u64,
-    pub probe: Probe,
+    pub probe: HealthProbe,
     pub children: Vec<Child>,
 }
 
-pub(super) struct Probe {
+pub(super) struct HealthProbe {
     pub protocol: String,
     pub host: String,
     pub port: u16,
@@ -83,7 +83,8 @@ impl Layout {
         let part = |index| {
             manager.profile_id.as_str().split('/').nth(index).unwrap_or_default().to_owned()
         };
-        let (resource_group, parent) = (part(4), part(8));
+        let resource_group = part(4);
+        let parent = part(8);
         let dns_name =
             args.dns_name.as_ref().map_or_else(|| parent.to_ascii_lowercase(), ToString::to_string);
         let ttl = args.ttl.unwrap_or(Duration::seconds(30)).as_millis();
@@ -122,10 +123,10 @@ impl Layout {
     }
 }
 
-fn probe(url: Option<&ProbeUrl>) -> anyhow::Result<Probe> {
+fn probe(url: Option<&ProbeUrl>) -> anyhow::Result<HealthProbe> {
     let url = url.context("--probe is needed: the address that Azure requests from each cell")?;
     let url = Url::parse(url.as_str()).context("--probe")?;
-    Ok(Probe {
+    Ok(HealthProbe {
         protocol: url.scheme().to_ascii_uppercase(),
         host: url.host_str().unwrap_or_default().into(),
         port: url.port_or_known_default().unwrap_or_default(),
@@ -140,7 +141,8 @@ fn targets(
     let template = template
         .context("--target is needed: each cell's address or host name, such as '$(GATEWAY)'")?;
     ensure!(!template.contains("$(COMMIT)"), "--target: $(COMMIT) has no value here; leave it out");
-    let (template, commit) = (Template(template.into()), "0".repeat(40).parse()?);
+    let template = Template(template.into());
+    let commit = "0".repeat(40).parse()?;
     let mut targets = Vec::new();
     for cell in &spec.cells {
         let name = &cell.cluster.name;
@@ -160,8 +162,10 @@ fn targets(
         distinct.len() == targets.len(),
         "--target is the same for two cells; use $(CELL) or a variable, in single quotes"
     );
-    let kinds: BTreeSet<_> =
-        distinct.iter().map(|it| it.parse::<IpAddr>().ok().map(|it| it.is_ipv4())).collect();
+    let kinds: BTreeSet<_> = distinct
+        .iter()
+        .map(|target| target.parse::<IpAddr>().ok().map(|address| address.is_ipv4()))
+        .collect();
     ensure!(
         kinds.len() == 1,
         "--target: Azure takes only host names, only IPv4 or only IPv6 addresses"
@@ -180,9 +184,9 @@ fn deal(clients: &[Subnet], quarters: usize) -> anyhow::Result<Vec<Vec<IpNet>>> 
     let blocks: Vec<_> = if clients.is_empty() {
         public.collect()
     } else {
-        clients.iter().map(|it| it.0.trunc()).collect()
+        clients.iter().map(|network| network.0.trunc()).collect()
     };
-    let (v4, v6): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|it| it.addr().is_ipv4());
+    let (v4, v6): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|block| block.addr().is_ipv4());
     // Resolvers tell no more of a client's address than this.
     let pieces = [(v4, 24), (v6, 56)]
         .into_iter()
@@ -202,7 +206,8 @@ fn deal(clients: &[Subnet], quarters: usize) -> anyhow::Result<Vec<Vec<IpNet>>> 
 fn cut(mut blocks: Vec<IpNet>, finest: u8, wanted: usize) -> Vec<IpNet> {
     for length in 1..=finest {
         if blocks.len() < wanted {
-            let halves = |it: IpNet| it.subnets(length).map_or(vec![it], Iterator::collect);
+            let halves =
+                |block: IpNet| block.subnets(length).map_or(vec![block], Iterator::collect);
             blocks = blocks.into_iter().flat_map(halves).collect();
         }
     }
@@ -215,7 +220,7 @@ mod tests {
     use super::*;
 
     fn dealt(clients: &[&str], quarters: usize) -> anyhow::Result<Vec<Vec<IpNet>>> {
-        deal(&clients.iter().map(|it| it.parse().unwrap()).collect::<Vec<_>>(), quarters)
+        deal(&clients.iter().map(|client| client.parse().unwrap()).collect::<Vec<_>>(), quarters)
     }
 
     #[test]
@@ -224,7 +229,7 @@ mod tests {
         let hands = dealt(&clients, 12).unwrap();
         let all: Vec<_> = hands.concat();
         assert_eq!(Subnet::overlap(all.iter().copied().map(Subnet)), None);
-        assert_eq!(IpNet::aggregate(&all), clients.map(|it| it.parse::<IpNet>().unwrap()));
+        assert_eq!(IpNet::aggregate(&all), clients.map(|client| client.parse::<IpNet>().unwrap()));
         assert!(hands.iter().all(|hand| (10..=11).contains(&hand.len())), "{hands:?}");
         assert!(dealt(&[], 128).unwrap().iter().all(|hand| hand.len() >= BLOCKS_PER_QUARTER));
     }

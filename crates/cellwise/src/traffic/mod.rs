@@ -50,16 +50,18 @@ pub(crate) fn main(Command::Generate(args): Command) -> anyhow::Result<ExitCode>
     let zone = zone(&environment, args.zone.as_ref())?;
     let layout = |manager| Layout::new(&environment.spec, manager, &args.azure);
     let text = match (zone.provider().context(Zone::ONE_PROVIDER)?, args.format) {
-        (Provider::Azure(it), None | Some(Format::Arm)) => {
-            format!("{:#}\n", arm::template(&layout(it)?))
+        (Provider::Azure(settings), None | Some(Format::Arm)) => {
+            format!("{:#}\n", arm::template(&layout(settings)?))
         }
-        (Provider::Azure(it), Some(Format::Terraform)) => terraform::module(&layout(it)?),
-        (Provider::PowerDns(it), None | Some(Format::Powerdns)) => {
+        (Provider::Azure(settings), Some(Format::Terraform)) => {
+            terraform::module(&layout(settings)?)
+        }
+        (Provider::PowerDns(settings), None | Some(Format::Powerdns)) => {
             ensure!(
                 args.azure.is_empty(),
                 "a PowerDNS zone's own spec has its addresses and its probe; leave out Traffic Manager's flags"
             );
-            format!("{:#}\n", cellwise_adapters::power_dns_records(it))
+            format!("{:#}\n", cellwise_adapters::power_dns_records(settings))
         }
         (Provider::Azure(_), _) => {
             bail!("zone {} uses Traffic Manager; choose --format arm or terraform", zone.name)

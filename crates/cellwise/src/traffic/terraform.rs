@@ -1,6 +1,6 @@
 //! A layout as Terraform.
 
-use super::layout::{Child, Layout, Probe};
+use super::layout::{Child, HealthProbe, Layout};
 
 pub(super) fn module(layout: &Layout) -> String {
     // Several zones may share a module.
@@ -61,11 +61,11 @@ resource "azurerm_traffic_manager_external_endpoint" "{label}" {{
 }
 
 fn group(child: &Child) -> String {
-    let subnets: Vec<_> = child.subnets.iter().map(|it| format!("\"{it}\"")).collect();
-    let cells = child.endpoints.iter().map(|it| {
+    let subnets: Vec<_> = child.subnets.iter().map(|subnet| format!("\"{subnet}\"")).collect();
+    let cells = child.endpoints.iter().map(|endpoint| {
         format!(
             "        {{ name = \"{}\", target = \"{}\", priority = {} }},",
-            it.cell, it.target, it.priority
+            endpoint.cell, endpoint.target, endpoint.priority
         )
     });
     format!(
@@ -78,7 +78,7 @@ fn group(child: &Child) -> String {
 
 fn profile(layout: &Layout, suffix: &str, method: &str) -> String {
     let Layout { resource_group, parent, dns_name, ttl, .. } = layout;
-    let Probe { protocol, host, port, path } = &layout.probe;
+    let HealthProbe { protocol, host, port, path } = &layout.probe;
     format!(
         r#"  name                   = "{parent}{suffix}"
   resource_group_name    = "{resource_group}"

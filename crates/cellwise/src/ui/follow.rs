@@ -14,7 +14,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch::Sender, time::sleep};
 
-use super::snapshot::{Link, Snapshot, Watched};
+use super::snapshot::{Snapshot, WatchState, Watched};
 use crate::hub::Hub;
 
 /// A running Release's status can be large, so pages are small.
@@ -41,7 +41,8 @@ type Slot<K> = fn(&mut Snapshot) -> &mut Watched<K>;
 
 /// Succeeds if the kind can be listed.
 pub(super) async fn probe<K: Kind>(hub: &Hub) -> anyhow::Result<()> {
-    let (api, one) = (hub.api::<K>(), ListParams::default().limit(1));
+    let api = hub.api::<K>();
+    let one = ListParams::default().limit(1);
     hub.call(&format!("list {}", K::plural(&())), api.list_metadata(&one)).await.map(drop)
 }
 
@@ -59,7 +60,9 @@ pub(super) async fn follow<K: Kind>(
         if let Err(error) = ended {
             // The probe words a failure better, where it meets the same one.
             let error = probe::<K>(hub).await.err().unwrap_or(error);
-            snapshot.send_modify(|it| slot(it).link = Link::Lost(format!("{error:#}")));
+            snapshot.send_modify(|snapshot| {
+                slot(snapshot).link = WatchState::Lost(format!("{error:#}"));
+            });
         }
         sleep(RETRY).await;
     }
@@ -89,14 +92,17 @@ async fn watch<K: Kind>(
         match event.with_context(|| format!("cannot watch {}", K::plural(&())))? {
             Event::Init => listed.clear(),
             Event::InitApply(object) => listed.extend([entry(object)]),
-            Event::InitDone => snapshot.send_modify(|it| {
-                *slot(it) = Watched { link: Link::Live, objects: std::mem::take(&mut listed) };
+            Event::InitDone => snapshot.send_modify(|snapshot| {
+                *slot(snapshot) =
+                    Watched { link: WatchState::Live, objects: std::mem::take(&mut listed) };
             }),
             Event::Apply(object) => {
-                snapshot.send_modify(|it| slot(it).objects.extend([entry(object)]));
+                snapshot.send_modify(|snapshot| slot(snapshot).objects.extend([entry(object)]));
             }
             Event::Delete(object) => {
-                snapshot.send_modify(|it| drop(slot(it).objects.remove(&object.name_any())));
+                snapshot.send_modify(|snapshot| {
+                    slot(snapshot).objects.remove(&object.name_any());
+                });
             }
         }
     }

@@ -34,8 +34,8 @@ pub(crate) async fn main(hub: Hub, args: Args) -> anyhow::Result<ExitCode> {
     let (sender, receiver) = watch::channel(Snapshot::new(hub.namespace.clone()));
     tokio::select! {
         served = axum::serve(listener, server::router(receiver)) => served?,
-        never = follow::follow(&hub, &sender, |it| &mut it.environments) => match never {},
-        never = follow::follow(&hub, &sender, |it| &mut it.releases) => match never {},
+        never = follow::follow(&hub, &sender, |snapshot| &mut snapshot.environments) => match never {},
+        never = follow::follow(&hub, &sender, |snapshot| &mut snapshot.releases) => match never {},
     }
     Ok(ExitCode::SUCCESS)
 }

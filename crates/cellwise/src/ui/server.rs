@@ -67,7 +67,9 @@ async fn guard(request: Request, next: Next) -> Response {
         (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET")], "this page is read-only\n")
             .into_response()
     };
-    response.headers_mut().extend(HEADERS.map(|(name, it)| (name, HeaderValue::from_static(it))));
+    response
+        .headers_mut()
+        .extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
@@ -76,7 +78,7 @@ async fn guard(request: Request, next: Next) -> Response {
 fn is_loopback(host: &str) -> bool {
     let with_port = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
     let name = with_port.map_or(host, |(name, _)| name);
-    ["127.0.0.1", "localhost", "[::1]"].iter().any(|it| name.eq_ignore_ascii_case(it))
+    ["127.0.0.1", "localhost", "[::1]"].iter().any(|loopback| name.eq_ignore_ascii_case(loopback))
 }
 
 /// Whole snapshots, so that a page that is slow or reconnects has nothing to catch up on.

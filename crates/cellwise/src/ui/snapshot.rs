@@ -18,7 +18,7 @@ pub(super) struct Snapshot {
 
 /// The objects of one kind.
 pub(super) struct Watched<K> {
-    pub link: Link,
+    pub link: WatchState,
     /// By name: the object, or why it cannot be read.
     pub objects: BTreeMap<String, Result<K, String>>,
 }
@@ -26,7 +26,7 @@ pub(super) struct Watched<K> {
 /// Whether what has been seen is current, best first.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "state", content = "error")]
-pub(super) enum Link {
+pub(super) enum WatchState {
     Live,
     Loading,
     Lost(String),
@@ -34,7 +34,7 @@ pub(super) enum Link {
 
 impl<K> Watched<K> {
     fn new() -> Self {
-        Self { link: Link::Loading, objects: BTreeMap::new() }
+        Self { link: WatchState::Loading, objects: BTreeMap::new() }
     }
 
     fn readable(&self) -> impl Iterator<Item = &K> {
@@ -70,14 +70,14 @@ impl Snapshot {
     /// Newest first: all that have not ended, and each Environment's latest that have.
     fn recent_releases(&self) -> Vec<&Release> {
         let mut releases: Vec<_> = self.releases.readable().collect();
-        releases.sort_by_key(|it| {
-            let ended = it.status.as_ref().and_then(|status| status.completed_at);
-            Reverse(ended.or(it.metadata.creation_timestamp.as_ref().map(|time| time.0)))
+        releases.sort_by_key(|release| {
+            let ended = release.status.as_ref().and_then(|status| status.completed_at);
+            Reverse(ended.or(release.metadata.creation_timestamp.as_ref().map(|time| time.0)))
         });
         let mut ended = BTreeMap::<&str, usize>::new();
-        releases.retain(|it| {
-            let count = ended.entry(it.spec.environment.as_str()).or_default();
-            let is_final = it.is_final();
+        releases.retain(|release| {
+            let count = ended.entry(release.spec.environment.as_str()).or_default();
+            let is_final = release.is_final();
             *count += usize::from(is_final);
             !is_final || *count <= ENDED
         });
@@ -86,25 +86,29 @@ impl Snapshot {
 }
 
 fn environment(environment: &Environment) -> Value {
-    let (spec, status) = (&environment.spec, environment.status.as_ref());
+    let spec = &environment.spec;
+    let status = environment.status.as_ref();
     let cells = spec
         .cells
         .iter()
-        .map(|it| json!({"name": it.cluster.name, "outOfService": it.out_of_service}));
-    let gates = spec.gates.iter().map(|it| {
-        let (min, max) = it.threshold.as_ref().map_or((None, None), |it| (it.min, it.max));
-        json!({"name": it.name, "mode": it.mode, "min": min, "max": max})
+        .map(|cell| json!({"name": cell.cluster.name, "outOfService": cell.out_of_service}));
+    let gates = spec.gates.iter().map(|gate| {
+        let (min, max) = gate
+            .threshold
+            .as_ref()
+            .map_or((None, None), |threshold| (threshold.min, threshold.max));
+        json!({"name": gate.name, "mode": gate.mode, "min": min, "max": max})
     });
     json!({
         "name": environment.metadata.name,
-        "stateful": spec.stateful.as_ref().map(|it| &it.cluster.name),
+        "stateful": spec.stateful.as_ref().map(|stateful| &stateful.cluster.name),
         "cells": cells.collect::<Vec<_>>(),
         "gates": gates.collect::<Vec<_>>(),
-        "conditions": status.map(|it| &it.conditions),
-        "claim": status.map(|it| &it.claim),
-        "records": status.map(|it| &it.cells),
+        "conditions": status.map(|status| &status.conditions),
+        "claim": status.map(|status| &status.claim),
+        "records": status.map(|status| &status.cells),
         "away": status.map(cellwise_api::EnvironmentStatus::away),
-        "foreign": status.and_then(|it| it.routing.as_ref()).map(|it| &it.foreign),
+        "foreign": status.and_then(|status| status.routing.as_ref()).map(|routing| &routing.foreign),
     })
 }
 

@@ -46,7 +46,8 @@ pub fn read(bytes: &[u8], namespace: &str) -> Result<Vec<Located>, Unreadable> {
     }
     let text = encoding::decode(bytes)?;
     let mut allowance = Allowance::for_input(&text);
-    let (mut found, mut lines_before) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut lines_before = 0;
     for part in json_values(&text).unwrap_or_else(|| vec![&text]) {
         let mut documents = Documents::new(part, lines_before, &mut allowance);
         while let Some(objects) = next_document(&mut documents, namespace)? {
@@ -60,7 +61,8 @@ pub fn read(bytes: &[u8], namespace: &str) -> Result<Vec<Located>, Unreadable> {
 /// Splits JSON values that follow one another, as `jq` prints them. That is not YAML.
 fn json_values(text: &str) -> Option<Vec<&str>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     while let Some(value) = values.next() {
         value.ok()?;
         parts.push(text.get(start..values.byte_offset())?);
@@ -74,7 +76,8 @@ fn next_document(
     namespace: &str,
 ) -> Result<Option<Vec<Located>>, Unreadable> {
     // kubectl prints `kind` after `items`, so only the end shows whether these were a list's items.
-    let (mut items, mut kept_lines) = (Ok(Vec::new()), Vec::new());
+    let mut items = Ok(Vec::new());
+    let mut kept_lines = Vec::new();
     let root = documents.next(&mut |item| {
         if item.value.get("kind").is_none() {
             kept_lines.push(item.line);
@@ -116,7 +119,7 @@ fn collect(
     let api_version = value["apiVersion"].clone();
     for (position, item) in value["items"].as_array_mut().into_iter().flatten().enumerate() {
         // The items of an API server's own list leave both to the list.
-        if let Some(fields) = item.as_object_mut().filter(|it| !it.contains_key("kind")) {
+        if let Some(fields) = item.as_object_mut().filter(|fields| !fields.contains_key("kind")) {
             fields.insert("kind".into(), kind.as_str().into());
             fields.insert("apiVersion".into(), api_version.clone());
         }

@@ -128,7 +128,8 @@ impl<'a> Documents<'a> {
             if event == Event::SequenceEnd {
                 return Ok(Value::Array(items));
             }
-            let (line, size_before) = (self.line, self.size);
+            let line = self.line;
+            let size_before = self.size;
             let value = self.node(event, depth + 1, None)?;
             let kept = match &mut take {
                 Some(take) => take(Node { line, value }),
@@ -142,7 +143,8 @@ impl<'a> Documents<'a> {
     }
 
     fn mapping(&mut self, depth: usize, mut take: Option<TakeItem>) -> Result<Value, Unreadable> {
-        let (mut entries, mut merged) = (Map::new(), Vec::new());
+        let mut entries = Map::new();
+        let mut merged = Vec::new();
         loop {
             let event = self.event()?;
             if event == Event::MappingEnd {

@@ -70,7 +70,10 @@ impl Horizontal {
         Ok(Self {
             at_rest: held_at.or(spec.get("idleReplicaCount").count()?).or(plain.at_rest),
             wakes: held_at.map_or(!paused, |count| count > 0),
-            follows_load: spec.get("triggers").items()?.any(|it| !it.get("type").is("cron")),
+            follows_load: spec
+                .get("triggers")
+                .items()?
+                .any(|trigger| !trigger.get("type").is("cron")),
             ..plain
         })
     }

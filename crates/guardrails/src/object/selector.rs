@@ -12,11 +12,11 @@ pub struct Selector(pub Vec<Requirement>);
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Requirement {
     pub key: String,
-    pub test: Test,
+    pub test: LabelTest,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Test {
+pub enum LabelTest {
     In(Vec<String>),
     NotIn(Vec<String>),
     Exists,
@@ -30,15 +30,16 @@ impl Selector {
             return Ok(None);
         }
         let labels = field.get("matchLabels").labels()?.into_iter();
-        let mut requirements: Vec<_> =
-            labels.map(|(key, value)| Requirement { key, test: Test::In(vec![value]) }).collect();
+        let mut requirements: Vec<_> = labels
+            .map(|(key, value)| Requirement { key, test: LabelTest::In(vec![value]) })
+            .collect();
         for expression in field.get("matchExpressions").items()? {
             let operator = expression.get("operator");
             let test = match operator.text() {
-                Some("In") => Test::In(expression.get("values").words()?),
-                Some("NotIn") => Test::NotIn(expression.get("values").words()?),
-                Some("Exists") => Test::Exists,
-                Some("DoesNotExist") => Test::DoesNotExist,
+                Some("In") => LabelTest::In(expression.get("values").words()?),
+                Some("NotIn") => LabelTest::NotIn(expression.get("values").words()?),
+                Some("Exists") => LabelTest::Exists,
+                Some("DoesNotExist") => LabelTest::DoesNotExist,
                 _ => return Err(operator.expected("In, NotIn, Exists or DoesNotExist")),
             };
             let key = expression.get("key").spelling().unwrap_or_default();
@@ -51,10 +52,10 @@ impl Selector {
         self.0.iter().all(|Requirement { key, test }| {
             let value = labels.get(key);
             match test {
-                Test::In(values) => value.is_some_and(|value| values.contains(value)),
-                Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
-                Test::Exists => value.is_some(),
-                Test::DoesNotExist => value.is_none(),
+                LabelTest::In(values) => value.is_some_and(|value| values.contains(value)),
+                LabelTest::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+                LabelTest::Exists => value.is_some(),
+                LabelTest::DoesNotExist => value.is_none(),
             }
         })
     }

@@ -33,10 +33,13 @@ pub(super) fn vertical<'a>(review: &mut Review<'a, '_>, autoscaler: &'a Vertical
         return review.fault(Rule::Resources, "it has no bounds", fix);
     }
     let pod = review.index.workload(review.object.namespace(), target).and_then(Body::pod);
-    let containers = pod.into_iter().flat_map(|pod| &pod.containers).map(|it| &it.name);
-    let unlisted = containers
-        .filter(|name| !policies.iter().any(|it| it.container == **name || it.container == "*"));
-    let unbounded = policies.iter().filter(|it| !it.is_bounded).map(|it| &it.container);
+    let containers =
+        pod.into_iter().flat_map(|pod| &pod.containers).map(|container| &container.name);
+    let unlisted = containers.filter(|name| {
+        !policies.iter().any(|policy| policy.container == **name || policy.container == "*")
+    });
+    let unbounded =
+        policies.iter().filter(|policy| !policy.is_bounded).map(|policy| &policy.container);
     for name in unbounded.chain(unlisted) {
         review.fault(Rule::Resources, format!("it lacks bounds for container {name}"), fix);
     }
@@ -45,7 +48,7 @@ pub(super) fn vertical<'a>(review: &mut Review<'a, '_>, autoscaler: &'a Vertical
 fn is_stateful<'a>(review: &Review<'a, '_>, target: &'a Target) -> bool {
     let workload = review.index.workload(review.object.namespace(), target);
     target.kind == Some(Kind::StatefulSet) && !target.said_to_consume
-        || matches!(workload, Some(Body::Replicated(it)) if it.role == Role::Stateful)
+        || matches!(workload, Some(Body::Replicated(replicated)) if replicated.role == Role::Stateful)
 }
 
 fn or_relabel(fix: &str) -> String {

@@ -16,8 +16,10 @@ pub fn check(config: &Config, objects: &[Object]) -> Vec<Finding> {
     let index = Index::new(objects);
     let mut report = Report::default();
     // Budgets go last, so that one that is already blamed for a workload is not reported again.
-    let (budgets, others): (Vec<_>, Vec<_>) =
-        objects.iter().enumerate().partition(|(_, it)| it.kind() == Kind::PodDisruptionBudget);
+    let (budgets, others): (Vec<_>, Vec<_>) = objects
+        .iter()
+        .enumerate()
+        .partition(|(_, object)| object.kind() == Kind::PodDisruptionBudget);
     for (position, object) in others.into_iter().chain(budgets) {
         Review { config, index: &index, position, object, report: &mut report }.run();
     }

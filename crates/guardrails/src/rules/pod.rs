@@ -19,14 +19,14 @@ pub(super) fn spread(review: &mut Review, pod: &Pod, key: &str) {
 }
 
 pub(super) fn readiness(review: &mut Review, rule: Rule, pod: &Pod) {
-    for container in pod.containers.iter().filter(|it| !it.has_readiness) {
+    for container in pod.containers.iter().filter(|container| !container.has_readiness) {
         let message = format!("container {} has no readiness probe", container.name);
         review.fault(rule, message, "add a readinessProbe that passes once it can take work");
     }
 }
 
 pub(super) fn liveness(review: &mut Review, rule: Rule, pod: &Pod) {
-    for container in pod.containers.iter().filter(|it| !it.has_liveness) {
+    for container in pod.containers.iter().filter(|container| !container.has_liveness) {
         let message = format!("container {} has no liveness probe", container.name);
         review.fault(
             rule,
@@ -37,11 +37,12 @@ pub(super) fn liveness(review: &mut Review, rule: Rule, pod: &Pod) {
 }
 
 pub(super) fn shutdown(review: &mut Review, pod: &Pod) {
-    for container in pod.containers.iter().filter(|it| !it.delays_stop) {
+    for container in pod.containers.iter().filter(|container| !container.delays_stop) {
         let message = format!("container {} has no preStop delay", container.name);
         review.fault(Rule::Shutdown, message, "add lifecycle: {preStop: {sleep: {seconds: 10}}}");
     }
-    let (grace, drain) = (Duration::from_secs(pod.grace_seconds), review.config.gateway_drain_time);
+    let grace = Duration::from_secs(pod.grace_seconds);
+    let drain = review.config.gateway_drain_time;
     if grace <= drain {
         review.fault(
             Rule::Shutdown,
@@ -53,7 +54,8 @@ pub(super) fn shutdown(review: &mut Review, pod: &Pod) {
 
 pub(super) fn requests(review: &mut Review, pod: &Pod) {
     for container in pod.all_containers() {
-        let (own, shared) = (&container.resources, &pod.resources);
+        let own = &container.resources;
+        let shared = &pod.resources;
         let cpu = own.cpu_request.or(shared.cpu_request);
         let missing = match (cpu, own.memory_request.or(shared.memory_request)) {
             (Some(_), Some(_)) => continue,
@@ -67,12 +69,13 @@ pub(super) fn requests(review: &mut Review, pod: &Pod) {
 }
 
 pub(super) fn fixed_memory(review: &mut Review, pod: &Pod) {
-    let is_fixed =
-        |it: &Resources| it.memory_limit.is_some() && it.memory_limit == it.memory_request;
+    let is_fixed = |resources: &Resources| {
+        resources.memory_limit.is_some() && resources.memory_limit == resources.memory_request
+    };
     if is_fixed(&pod.resources) {
         return;
     }
-    for container in pod.all_containers().filter(|it| !is_fixed(&it.resources)) {
+    for container in pod.all_containers().filter(|container| !is_fixed(&container.resources)) {
         let message =
             format!("container {} has no memory limit equal to its request", container.name);
         review.fault(Rule::Resources, message, "set its memory request and limit to one value");

@@ -47,7 +47,8 @@ pub(super) fn check<'a>(review: &mut Review<'a, '_>, workload: &'a Replicated) {
             finishes_message(review, workload);
         }
     }
-    if workload.initial_replicas() > 0 || autoscalers.iter().any(|(_, it)| it.wakes) {
+    if workload.initial_replicas() > 0 || autoscalers.iter().any(|(_, autoscaler)| autoscaler.wakes)
+    {
         placement::home_cell(review, &workload.home, "set replicas: 0 and pause any ScaledObject");
     }
 }
@@ -75,7 +76,8 @@ fn replicas(review: &mut Review, rule: Rule, workload: &Replicated, needed: u64)
         if let Some(count) =
             [autoscaler.minimum].into_iter().chain(autoscaler.at_rest).find(too_few)
         {
-            let (kind, name) = (object.kind(), object.name());
+            let kind = object.kind();
+            let name = object.name();
             let fix = match kind {
                 Kind::ScaledObject => format!(
                     "set its minReplicaCount to {needed} or more, and no lower idle or paused count{}",

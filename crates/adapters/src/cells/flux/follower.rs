@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::kind::{self, Served};
+use super::kind::{self, KindApi};
 use crate::{
     cells::{
         api::{Api, OBJECT_LIMIT, REPLY_LIMIT, chunk, escape},
@@ -35,11 +35,11 @@ const RECHECK: Duration = Duration::from_secs(30);
 
 /// What is known of something, once anything is.
 pub(super) type Known<T> = Option<Result<T, Failure>>;
-pub(super) type Objects<T> = Result<BTreeMap<ObjectRef, T>, Unseen>;
+pub(super) type Objects<T> = Result<BTreeMap<ObjectRef, T>, NotFollowed>;
 
 /// Why a kind is not followed.
 #[derive(Clone, Copy)]
-pub(super) enum Unseen {
+pub(super) enum NotFollowed {
     Absent,
     Forbidden,
 }
@@ -86,18 +86,20 @@ impl<T: Send + Sync> Follower<T> {
     }
 
     /// Why an optional kind cannot be followed.
-    async fn obstacle(&self) -> Result<Option<Unseen>, Failure> {
+    async fn obstacle(&self) -> Result<Option<NotFollowed>, Failure> {
         let Some(kind) = self.optional else { return Ok(None) };
-        let Served { group, plural: resource, .. } = Served::of(kind);
+        let KindApi { group, plural: resource, .. } = KindApi::of(kind);
         // Discovery is open to every role, so it tells a missing kind from a missing right.
-        let served = self.api.get(&self.what, &Served::of(kind).discovery()).await?;
-        if !items(&served.unwrap_or_default()["resources"]).iter().any(|it| it["name"] == resource)
+        let served = self.api.get(&self.what, &KindApi::of(kind).discovery()).await?;
+        if !items(&served.unwrap_or_default()["resources"])
+            .iter()
+            .any(|listed| listed["name"] == resource)
         {
-            return Ok(Some(Unseen::Absent));
+            return Ok(Some(NotFollowed::Absent));
         }
         for verb in kind::verbs(kind) {
             if !self.api.allows(&Permission { verb, group, resource, namespace: None }).await? {
-                return Ok(Some(Unseen::Forbidden));
+                return Ok(Some(NotFollowed::Forbidden));
             }
         }
         Ok(None)
@@ -115,7 +117,9 @@ impl<T: Send + Sync> Follower<T> {
         let mut version = list.resource_version;
         let mut listed = Some(list.items);
         loop {
-            let (path, seconds, from) = (&self.path, RENEWAL.as_secs(), escape(&version));
+            let path = &self.path;
+            let seconds = RENEWAL.as_secs();
+            let from = escape(&version);
             let path = format!(
                 "{path}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}"
             );

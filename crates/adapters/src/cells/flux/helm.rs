@@ -10,7 +10,8 @@ use crate::cells::object::object_ref;
 const DEFAULT_TIMEOUT: Duration = Duration::seconds(300);
 
 pub(super) fn chart(object: &Value) -> HelmChart {
-    let (mut reader, spec) = (Reader::default(), &object["spec"]);
+    let mut reader = Reader::default();
+    let spec = &object["spec"];
     let version = reader.text(&spec["version"], "spec.version").unwrap_or_else(|| "*".into());
     let (revision, artifact) = reader.artifact(object);
     HelmChart {
@@ -37,11 +38,14 @@ pub(super) fn chart(object: &Value) -> HelmChart {
 fn is_range(version: &str) -> bool {
     let version = version.trim().trim_start_matches(['=', 'v']);
     let numbers = version.split(['-', '+']).next().unwrap_or_default().split('.');
-    version.contains([' ', ',', '|']) || numbers.map(|it| it.parse::<u64>().is_ok()).ne([true; 3])
+    version.contains([' ', ',', '|'])
+        || numbers.map(|number| number.parse::<u64>().is_ok()).ne([true; 3])
 }
 
 pub(super) fn release(object: &Value) -> HelmRelease {
-    let (mut reader, spec, status) = (Reader::default(), &object["spec"], &object["status"]);
+    let mut reader = Reader::default();
+    let spec = &object["spec"];
+    let status = &object["status"];
     let source = &spec["chart"]["spec"]["sourceRef"];
     let generates_chart = !spec["chart"].is_null();
     let chart = if generates_chart {

@@ -15,13 +15,13 @@ const ALL: [FluxKind; 7] = [
 ];
 
 /// The API of one kind, in the version that cellwise reads.
-pub(super) struct Served {
+pub(super) struct KindApi {
     pub(super) group: &'static str,
     version: &'static str,
     pub(super) plural: &'static str,
 }
 
-impl Served {
+impl KindApi {
     pub(super) fn of(kind: FluxKind) -> Self {
         const SOURCE: &str = "source.toolkit.fluxcd.io";
         let (group, version, plural) = match kind {

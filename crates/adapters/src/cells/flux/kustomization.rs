@@ -5,7 +5,7 @@ use cellwise_world::{ConfigRef, FluxRef, Kustomization, ObjectRef};
 use serde_json::Value;
 
 use super::{
-    kind::{self, Served},
+    kind::{self, KindApi},
     reader::{Reader, config_ref},
 };
 use crate::json::text;
@@ -17,25 +17,26 @@ const TIMEOUT_MARGIN: Duration = Duration::seconds(30);
 /// and does not drop out of sight.
 pub(super) fn kustomization(object: &Value, source: &ObjectRef) -> Kustomization {
     let mut reader = Reader::default();
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     let entries = reader.items(&status["inventory"]["entries"], "status.inventory");
     let inventory: Vec<_> = entries
         .iter()
-        .filter_map(|it| reader.need(Entry::parse(text(&it["id"])), "status.inventory"))
+        .filter_map(|item| reader.need(InventoryItem::parse(text(&item["id"])), "status.inventory"))
         .collect();
     // What it has applied to another cluster is not to be found in this one.
     let is_remote = !spec["kubeConfig"].is_null();
     let local = if is_remote { &[][..] } else { &inventory };
     let (mut children, flux_objects): (Vec<_>, _) = local
         .iter()
-        .filter_map(Entry::flux_object)
-        .partition(|it| it.kind == FluxKind::Kustomization);
+        .filter_map(InventoryItem::flux_object)
+        .partition(|object| object.kind == FluxKind::Kustomization);
     children.sort();
     let waits = reader.flag(&spec["wait"], "spec.wait");
     let checks = reader.items(&spec["healthChecks"], "spec.healthChecks");
-    let unchecked = inventory.iter().filter(|it| {
-        let is_seen = waits || checks.iter().any(|check| it.is_named_by(check));
-        !is_seen && (it.runs_pods() || (is_remote && it.is_helm_release()))
+    let unchecked = inventory.iter().filter(|item| {
+        let is_seen = waits || checks.iter().any(|check| item.is_named_by(check));
+        !is_seen && (item.runs_pods() || (is_remote && item.is_helm_release()))
     });
     let (git_repository, other_source) = source_of(&mut reader, object, source);
     let interval = reader.duration(&spec["interval"], "spec.interval").unwrap_or_default();
@@ -47,11 +48,11 @@ pub(super) fn kustomization(object: &Value, source: &ObjectRef) -> Kustomization
         attempted_revision: reader
             .text(&status["lastAttemptedRevision"], "status.lastAttemptedRevision"),
         checks_health: waits || !checks.is_empty(),
-        owns_workloads: inventory.iter().any(|it| it.runs_pods() || it.is_helm_release()),
-        unchecked: unchecked.map(|it| format!("{} {}", it.kind, it.id())).collect(),
-        children: children.into_iter().map(|it| it.id).collect(),
+        owns_workloads: inventory.iter().any(|item| item.runs_pods() || item.is_helm_release()),
+        unchecked: unchecked.map(|item| format!("{} {}", item.kind, item.id())).collect(),
+        children: children.into_iter().map(|child| child.id).collect(),
         flux_objects,
-        settings: local.iter().filter_map(Entry::setting).collect(),
+        settings: local.iter().filter_map(InventoryItem::setting).collect(),
         depends_on: reader.dependencies(object),
         substitute_from: reader.settings(
             object,
@@ -84,14 +85,14 @@ fn source_of(
 }
 
 /// An object in an inventory.
-struct Entry<'a> {
+struct InventoryItem<'a> {
     namespace: &'a str,
     name: &'a str,
     group: &'a str,
     kind: &'a str,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> InventoryItem<'a> {
     /// From both ends, because only the name can hold an underscore.
     fn parse(id: &'a str) -> Option<Self> {
         let (namespace, rest) = id.split_once('_')?;
@@ -106,7 +107,7 @@ impl<'a> Entry<'a> {
 
     fn flux_object(&self) -> Option<FluxRef> {
         let kind = self.group.ends_with(".fluxcd.io").then(|| kind::named(self.kind))??;
-        (Served::of(kind).group == self.group).then(|| FluxRef { kind, id: self.id() })
+        (KindApi::of(kind).group == self.group).then(|| FluxRef { kind, id: self.id() })
     }
 
     fn setting(&self) -> Option<ConfigRef> {
@@ -123,7 +124,7 @@ impl<'a> Entry<'a> {
     }
 
     fn is_helm_release(&self) -> bool {
-        self.flux_object().is_some_and(|it| it.kind == FluxKind::HelmRelease)
+        self.flux_object().is_some_and(|object| object.kind == FluxKind::HelmRelease)
     }
 
     fn is_named_by(&self, check: &Value) -> bool {

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 pub(crate) use self::sources::git_repository;
-use self::{kind::Served, reader::REQUESTED_AT};
+use self::{kind::KindApi, reader::REQUESTED_AT};
 pub(super) use self::{unready::unready_workloads, watch::FluxWatch};
 use super::api::{Api, Write, escape};
 use crate::Fence;
@@ -34,7 +34,7 @@ pub(super) async fn reconcile(
         if reset {
             annotations[RESET_AT] = value.into();
         }
-        let path = format!("{}/{}", Served::of(kind).within(&id.namespace), escape(&id.name));
+        let path = format!("{}/{}", KindApi::of(kind).within(&id.namespace), escape(&id.name));
         let body = json!({"metadata": {"annotations": annotations}});
         api.write(Write::Patch, &format!("{kind} {id}"), &path, &body, fence).await
     };

@@ -12,10 +12,11 @@ use crate::json::text;
 const GENERATOR_SWITCH: &str = "source.extensions.fluxcd.io/reconcile";
 
 pub(crate) fn git_repository(object: &Value) -> GitRepository {
-    let (mut reader, spec) = (Reader::default(), &object["spec"]);
+    let mut reader = Reader::default();
+    let spec = &object["spec"];
     let mut field = |name: &str| reader.text(&spec["ref"][name], "spec.ref");
     let named_branch =
-        field("name").and_then(|it| Some(it.strip_prefix("refs/heads/")?.to_owned()));
+        field("name").and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned()));
     // Flux heeds the first of these that is set, and the branch only without any.
     let pin = ["commit", "name", "semver", "tag"].into_iter().find(|pin| field(pin).is_some());
     let (branch, pinned_by) = match (pin, named_branch) {
@@ -30,7 +31,7 @@ pub(crate) fn git_repository(object: &Value) -> GitRepository {
         revision,
         artifact,
         includes: includes
-            .filter_map(|it| reader.name(object, &it["repository"], "spec.include"))
+            .filter_map(|include| reader.name(object, &include["repository"], "spec.include"))
             .collect(),
         url: reader.text(&spec["url"], "spec.url").unwrap_or_default(),
         object: reader.finish(object),
@@ -51,17 +52,23 @@ pub(super) fn oci_repository(object: &Value) -> OciRepository {
 }
 
 pub(super) fn generator(object: &Value) -> ArtifactGenerator {
-    let (mut reader, status) = (Reader::default(), &object["status"]);
+    let mut reader = Reader::default();
+    let status = &object["status"];
     let sources = reader.items(&object["spec"]["sources"], "spec.sources").iter();
     let inventory = reader.items(&status["inventory"], "status.inventory").iter();
     let switch = text(&object["metadata"]["annotations"][GENERATOR_SWITCH]);
     ArtifactGenerator {
         sources: sources
-            .map(|it| (text(&it["alias"]).into(), reader.flux_ref(object, it, "spec.sources")))
+            .map(|source| {
+                (text(&source["alias"]).into(), reader.flux_ref(object, source, "spec.sources"))
+            })
             .collect(),
         artifacts: inventory
-            .filter_map(|it| {
-                Some((reader.name(object, it, "status.inventory")?, text(&it["digest"]).into()))
+            .filter_map(|artifact| {
+                Some((
+                    reader.name(object, artifact, "status.inventory")?,
+                    text(&artifact["digest"]).into(),
+                ))
             })
             .collect(),
         sources_digest: reader
@@ -78,7 +85,7 @@ pub(super) fn external_artifact(object: &Value) -> ExternalArtifact {
     let writer = reader.flux_ref(object, &object["spec"]["sourceRef"], "spec.sourceRef");
     let (revision, artifact) = reader.artifact(object);
     ExternalArtifact {
-        generator: writer.filter(|it| it.kind == FluxKind::ArtifactGenerator),
+        generator: writer.filter(|writer| writer.kind == FluxKind::ArtifactGenerator),
         revision,
         artifact,
         object: observed_by_ready(reader.finish(object)),
@@ -87,6 +94,6 @@ pub(super) fn external_artifact(object: &Value) -> ExternalArtifact {
 
 /// For the kinds that have no `status.observedGeneration`.
 fn observed_by_ready(object: FluxObject) -> FluxObject {
-    let observed_generation = object.ready.as_ref().map_or(-1, |it| it.observed_generation);
+    let observed_generation = object.ready.as_ref().map_or(-1, |ready| ready.observed_generation);
     FluxObject { observed_generation, ..object }
 }

@@ -5,7 +5,7 @@ use cellwise_world::{Failure, FluxRef};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::kind::Served;
+use super::kind::KindApi;
 use crate::{
     cells::{
         api::{Api, escape},
@@ -51,11 +51,14 @@ pub(in crate::cells) async fn unready_workloads(
         return Ok(Vec::new());
     }
     // Flux puts these labels on all that it applies.
-    let group = Served::of(*kind).group;
+    let group = KindApi::of(*kind).group;
     let selector = escape(&format!("{group}/name={},{group}/namespace={}", id.name, id.namespace));
     let lists = WORKLOADS.iter().map(async |workload| {
         let path = format!("/apis/apps/v1/{}?labelSelector={selector}&", workload.plural);
-        api.list(&format!("the list of {}", workload.plural), &path, |it| workload.fault(it)).await
+        api.list(&format!("the list of {}", workload.plural), &path, |object| {
+            workload.fault(object)
+        })
+        .await
     });
     Ok(try_join_all(lists).await?.into_iter().flat_map(|list| list.items).flatten().collect())
 }
@@ -66,14 +69,16 @@ impl Workload {
         let wanted =
             object["spec"]["replicas"].as_u64().or(status["desiredNumberScheduled"].as_u64())?;
         let count = |field: &str| status[field].as_u64().unwrap_or(0);
-        let (ready, updated) = (count(self.ready), count(self.updated));
+        let ready = count(self.ready);
+        let updated = count(self.updated);
         // A rolling update that is stuck has ready pods enough, but they are the old ones.
         let has_old_pods = count("replicas") > updated;
-        let is_bad = |it: &&Value| (it["type"] == "ReplicaFailure") == (it["status"] == "True");
-        let said = items(&status["conditions"])
-            .iter()
-            .rfind(is_bad)
-            .map(|it| format!(" ({}: {})", text(&it["reason"]), text(&it["message"])));
+        let is_bad = |condition: &&Value| {
+            (condition["type"] == "ReplicaFailure") == (condition["status"] == "True")
+        };
+        let said = items(&status["conditions"]).iter().rfind(is_bad).map(|condition| {
+            format!(" ({}: {})", text(&condition["reason"]), text(&condition["message"]))
+        });
         (ready < wanted || updated < wanted || has_old_pods).then(|| {
             format!(
                 "{} {} has {ready} of {wanted} pods ready and {updated} up to date{}",

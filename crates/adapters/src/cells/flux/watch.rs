@@ -14,9 +14,9 @@ use tokio::{
 };
 
 use super::{
-    follower::{Follower, Known, Objects, Unseen},
+    follower::{Follower, Known, NotFollowed, Objects},
     helm,
-    kind::Served,
+    kind::KindApi,
     kustomization::kustomization,
     sources,
 };
@@ -46,14 +46,16 @@ impl FluxWatch {
         scope: Scope,
         changed: UnboundedSender<Scope>,
     ) -> Self {
-        let (id, mut start) = (ObjectRef::from(source), Starter { api, tasks: JoinSet::new() });
-        let beside = Served::of(FluxKind::GitRepository).within(&id.namespace);
+        let id = ObjectRef::from(source);
+        let mut start = FeedStarter { api, tasks: JoinSet::new() };
+        let beside = KindApi::of(FluxKind::GitRepository).within(&id.namespace);
         let own = format!("{beside}?fieldSelector=metadata.name%3D{}&", id.name);
-        let everywhere = format!("{}?", Served::of(FluxKind::Kustomization).everywhere());
+        let everywhere = format!("{}?", KindApi::of(FluxKind::Kustomization).everywhere());
         let feeds = Feeds {
             source: start.follow("GitRepositories", own, None, sources::git_repository),
-            kustomizations: start
-                .follow("Kustomizations", everywhere, None, move |it| kustomization(it, &id)),
+            kustomizations: start.follow("Kustomizations", everywhere, None, move |object| {
+                kustomization(object, &id)
+            }),
             git: start.optional(FluxKind::GitRepository, sources::git_repository),
             oci: start.optional(FluxKind::OCIRepository, sources::oci_repository),
             generators: start.optional(FluxKind::ArtifactGenerator, sources::generator),
@@ -85,12 +87,12 @@ impl Drop for FluxWatch {
 
 type Feed<T> = watch::Receiver<Known<Objects<T>>>;
 
-struct Starter<'a> {
+struct FeedStarter<'a> {
     api: &'a Arc<Api>,
     tasks: JoinSet<()>,
 }
 
-impl Starter<'_> {
+impl FeedStarter<'_> {
     fn follow<T: Send + Sync + 'static>(
         &mut self,
         name: &str,
@@ -99,7 +101,8 @@ impl Starter<'_> {
         trim: impl Fn(&Value) -> T + Send + Sync + 'static,
     ) -> Feed<T> {
         let (objects, feed) = watch::channel(None);
-        let (api, what) = (Arc::clone(self.api), format!("the watch on Flux's {name}"));
+        let api = Arc::clone(self.api);
+        let what = format!("the watch on Flux's {name}");
         self.tasks
             .spawn(Follower { api, what, path, optional, trim: Box::new(trim), objects }.run());
         feed
@@ -110,7 +113,7 @@ impl Starter<'_> {
         kind: FluxKind,
         trim: fn(&Value) -> T,
     ) -> Feed<T> {
-        let path = format!("{}?", Served::of(kind).everywhere());
+        let path = format!("{}?", KindApi::of(kind).everywhere());
         self.follow(&format!("{kind} objects"), path, Some(kind), trim)
     }
 }
@@ -182,8 +185,8 @@ fn read<T: Clone>(feed: &mut Feed<T>, kind: FluxKind, gaps: &mut FluxState) -> R
         None => return Err(Gap::NotYet),
         Some(Err(failure)) => return Err(Gap::Failed(failure.clone())),
         Some(Ok(Ok(objects))) => return Ok(objects.values().cloned().collect()),
-        Some(Ok(Err(Unseen::Absent))) => gaps.absent.push(kind),
-        Some(Ok(Err(Unseen::Forbidden))) => gaps.forbidden.push(kind),
+        Some(Ok(Err(NotFollowed::Absent))) => gaps.absent.push(kind),
+        Some(Ok(Err(NotFollowed::Forbidden))) => gaps.forbidden.push(kind),
     }
     Ok(Vec::new())
 }

@@ -15,16 +15,17 @@ pub(super) fn verify(
     signers: &Secret,
     now: Timestamp,
 ) -> Result<Signature, Failure> {
-    let (mut pgp_keys, mut ssh_keys) = (openpgp::Keyring::default(), ssh::Keyring::default());
+    let mut pgp_keys = openpgp::Keyring::default();
+    let mut ssh_keys = ssh::Keyring::default();
     let mut unreadable = Vec::new();
     for (name, value) in signers.entries() {
         let text = String::from_utf8_lossy(value);
         let is_ssh = name.rsplit_once('.').is_some_and(|(_, ending)| ending == "sshpub");
         match if is_ssh { ssh_keys.add(&text) } else { pgp_keys.add(&text) } {
-            Entry::Whole => {}
-            Entry::Damaged => unreadable.push(name),
+            Readability::Whole => {}
+            Readability::Damaged => unreadable.push(name),
             // Passing over it would keep trusting a key that someone meant to revoke.
-            Entry::Keyless => {
+            Readability::Keyless => {
                 return Err(Failure::refused(format!(
                     "{name} in {signers} has a PGP block with no key; to revoke a key, remove it, or export it whole after revoking it"
                 )));
@@ -62,7 +63,7 @@ pub(super) fn verify(
 
 /// How much of one of the Secret's values was understood.
 #[derive(PartialEq, Eq)]
-enum Entry {
+enum Readability {
     Whole,
     Damaged,
     /// A PGP block with no key in it, which is what a revocation certificate is.

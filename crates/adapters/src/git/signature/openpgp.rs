@@ -10,7 +10,7 @@ use pgp::{
     types::{KeyDetails, SignedUser, Tag, VerifyingKey},
 };
 
-use super::{Entry, Verdict, describe};
+use super::{Readability, Verdict, describe};
 
 const BEGIN: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
@@ -19,26 +19,27 @@ pub(super) struct Keyring(Vec<SignedPublicKey>);
 
 impl Keyring {
     /// Adds the keys of every armored block.
-    pub(super) fn add(&mut self, text: &str) -> Entry {
-        let mut entry = if text.contains(BEGIN) { Entry::Whole } else { Entry::Damaged };
+    pub(super) fn add(&mut self, text: &str) -> Readability {
+        let mut readability =
+            if text.contains(BEGIN) { Readability::Whole } else { Readability::Damaged };
         for block in text.split(BEGIN).skip(1).map(|rest| format!("{BEGIN}{rest}")) {
             let Ok((keys, _)) = SignedPublicKey::from_string_many(&block) else {
-                entry = Entry::Damaged;
+                readability = Readability::Damaged;
                 continue;
             };
             let mut keys = keys.peekable();
             if keys.peek().is_none() {
-                return Entry::Keyless;
+                return Readability::Keyless;
             }
             // The parser may report one error without end, and no key is shorter than this.
             for key in keys.take(block.len() / 32) {
                 match key {
                     Ok(key) => self.merge(key),
-                    Err(_) => entry = Entry::Damaged,
+                    Err(_) => readability = Readability::Damaged,
                 }
             }
         }
-        entry
+        readability
     }
 
     /// Joins two exports of one key, so that an old one cannot hide a revocation in a new one.
@@ -76,10 +77,12 @@ impl Keyring {
         else {
             return Verdict::Invalid("the PGP signature cannot be read".into());
         };
-        let claim = Claim { signature: &signature, payload, now };
+        let claim = SignedPayload { signature: &signature, payload, now };
         self.0.iter().find_map(|key| claim.judge(key)).unwrap_or_else(|| {
-            let fingerprint =
-                signature.issuer_fingerprint().first().map(|it| hex::encode_upper(it.as_bytes()));
+            let fingerprint = signature
+                .issuer_fingerprint()
+                .first()
+                .map(|fingerprint| hex::encode_upper(fingerprint.as_bytes()));
             let id =
                 fingerprint.or_else(|| signature.issuer_key_id().first().map(hex::encode_upper));
             Verdict::Unknown(describe("PGP", id.as_deref().unwrap_or("without an ID"), ""))
@@ -88,13 +91,13 @@ impl Keyring {
 }
 
 /// That a signature covers a payload.
-struct Claim<'a> {
+struct SignedPayload<'a> {
     signature: &'a Signature,
     payload: &'a [u8],
     now: Timestamp,
 }
 
-impl Claim<'_> {
+impl SignedPayload<'_> {
     /// The verdict, if the signature names this key or one of its subkeys.
     fn judge(&self, key: &SignedPublicKey) -> Option<Verdict> {
         let primary = &key.primary_key;
@@ -113,15 +116,20 @@ impl Claim<'_> {
             owner.map(|(user, _)| String::from_utf8_lossy(user.id.id())).unwrap_or_default();
         let name = describe("PGP", &hex::encode_upper(primary.fingerprint().as_bytes()), &owner);
 
-        let direct =
-            key.details.direct_signatures.iter().filter(|it| it.verify_key(primary).is_ok());
-        let own: Vec<_> =
-            newest(users.iter().map(|(_, it)| *it)).into_iter().chain(newest(direct)).collect();
+        let direct = key
+            .details
+            .direct_signatures
+            .iter()
+            .filter(|signature| signature.verify_key(primary).is_ok());
+        let own: Vec<_> = newest(users.iter().map(|(_, signature)| *signature))
+            .into_iter()
+            .chain(newest(direct))
+            .collect();
         let checked = self.primary_is_valid(key, &own).and_then(|()| match subkey {
             Some(subkey) => {
                 self.subkey_may_sign(primary, subkey).and_then(|()| self.is_by(&subkey.key))
             }
-            None if own.iter().any(|it| it.key_flags().sign()) => self.is_by(primary),
+            None if own.iter().any(|signature| signature.key_flags().sign()) => self.is_by(primary),
             None => Err("is not meant for signing"),
         });
         Some(match checked {
@@ -142,11 +150,16 @@ impl Claim<'_> {
         own: &[&Signature],
     ) -> Result<(), &'static str> {
         let primary = &key.primary_key;
-        if key.details.revocation_signatures.iter().any(|it| it.verify_key(primary).is_ok()) {
+        if key
+            .details
+            .revocation_signatures
+            .iter()
+            .any(|revocation| revocation.verify_key(primary).is_ok())
+        {
             Err("is revoked")
         } else if own.is_empty() {
             Err("has no valid self-signature")
-        } else if own.iter().any(|it| self.key_has_expired(primary, it)) {
+        } else if own.iter().any(|signature| self.key_has_expired(primary, signature)) {
             Err("has expired")
         } else {
             Ok(())
@@ -159,8 +172,10 @@ impl Claim<'_> {
         subkey: &SignedPublicSubKey,
     ) -> Result<(), &'static str> {
         let valid = |kind| {
-            let of_kind = subkey.signatures.iter().filter(move |it| it.typ() == Some(kind));
-            of_kind.filter(|it| it.verify_subkey_binding(primary, &subkey.key).is_ok())
+            let of_kind =
+                subkey.signatures.iter().filter(move |signature| signature.typ() == Some(kind));
+            of_kind
+                .filter(|signature| signature.verify_subkey_binding(primary, &subkey.key).is_ok())
         };
         if valid(SignatureType::SubkeyRevocation).next().is_some() {
             return Err("signed with a subkey that is revoked");
@@ -176,7 +191,7 @@ impl Claim<'_> {
         // Without the subkey's consent, anyone could claim another person's subkey as theirs.
         let consent = binding
             .embedded_signature()
-            .filter(|it| it.verify_primary_key_binding(&subkey.key, primary).is_ok());
+            .filter(|binding| binding.verify_primary_key_binding(&subkey.key, primary).is_ok());
         consent.map(drop).ok_or("does not own the subkey that signed")
     }
 
@@ -217,11 +232,10 @@ impl Claim<'_> {
 
 /// The key's latest word on one of its user IDs, unless that withdraws it.
 fn certification<'a>(primary: &PublicKey, user: &'a SignedUser) -> Option<&'a Signature> {
-    let own = user
-        .signatures
-        .iter()
-        .filter(|it| it.verify_certification(primary, Tag::UserId, &user.id).is_ok());
-    newest(own).filter(|it| it.typ() != Some(SignatureType::CertRevocation))
+    let own = user.signatures.iter().filter(|certification| {
+        certification.verify_certification(primary, Tag::UserId, &user.id).is_ok()
+    });
+    newest(own).filter(|certification| certification.typ() != Some(SignatureType::CertRevocation))
 }
 
 fn newest<'a>(signatures: impl Iterator<Item = &'a Signature>) -> Option<&'a Signature> {

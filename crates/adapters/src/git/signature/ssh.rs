@@ -2,24 +2,24 @@
 
 use ssh_key::{HashAlg, PublicKey, SshSig};
 
-use super::{Entry, Verdict, describe};
+use super::{Readability, Verdict, describe};
 
 #[derive(Default)]
 pub(super) struct Keyring(Vec<PublicKey>);
 
 impl Keyring {
     /// Adds one key for each line. A line with options is left out, since they would not be honoured.
-    pub(super) fn add(&mut self, text: &str) -> Entry {
-        let mut entry = Entry::Whole;
+    pub(super) fn add(&mut self, text: &str) -> Readability {
+        let mut readability = Readability::Whole;
         for line in
             text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
         {
             match PublicKey::from_openssh(line) {
                 Ok(key) => self.0.push(key),
-                Err(_) => entry = Entry::Damaged,
+                Err(_) => readability = Readability::Damaged,
             }
         }
-        entry
+        readability
     }
 
     pub(super) fn is_empty(&self) -> bool {

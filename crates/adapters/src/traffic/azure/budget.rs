@@ -41,7 +41,8 @@ impl Bucket {
     /// Takes `calls`, or tells how long it is until they could be had.
     fn take(&mut self, calls: f64, urgency: Urgency, now: Instant) -> Result<(), Duration> {
         let refill = now.duration_since(self.at).as_secs_f64() * self.per_second;
-        (self.left, self.at) = (self.burst.min(self.left + refill), now.max(self.at));
+        self.left = self.burst.min(self.left + refill);
+        self.at = now.max(self.at);
         let held_back = match urgency {
             Urgency::Rollback => 0.0,
             Urgency::CellOut => self.burst / 4.0,
@@ -99,7 +100,8 @@ impl Budget {
         urgency: Urgency,
         now: Instant,
     ) -> Result<(), Duration> {
-        let (mut bucket, mut turns) = (lock(&self.writes), lock(&self.last_turns));
+        let mut bucket = lock(&self.writes);
+        let mut turns = lock(&self.last_turns);
         let ahead = turns[..urgency as usize].iter().flatten().map(|turn| *turn + GRACE).max();
         let taken = match ahead.filter(|until| *until > now) {
             Some(until) => Err(until - now),

@@ -58,7 +58,7 @@ impl Survey {
         let quarters = self
             .cells
             .iter()
-            .flat_map(|cell| Quarter::ALL.map(|it| Group::Quarter(cell.clone(), it)));
+            .flat_map(|cell| Quarter::ALL.map(|quarter| Group::Quarter(cell.clone(), quarter)));
         let mut missing: BTreeSet<_> = quarters.chain([Group::Rest]).collect();
         let mut targets = BTreeSet::new();
         let mut children = Vec::new();
@@ -81,7 +81,8 @@ impl Survey {
     }
 
     fn nested(&mut self, group: &Group, endpoint: &Endpoint) -> Option<ProfileId> {
-        let (name, properties) = (&endpoint.name, &endpoint.properties);
+        let name = &endpoint.name;
+        let properties = &endpoint.properties;
         self.require(
             is(properties.endpoint_status.as_ref(), "Enabled"),
             "enable the parent's endpoint",

@@ -60,7 +60,9 @@ struct Session<'a> {
 
 impl TrafficManager {
     pub(super) fn new(azure: Arc<Azure>, timeout: Duration) -> Self {
-        let (addresses, budgets, writers) = (Cache::new(IDLE), Cache::new(IDLE), Cache::new(IDLE));
+        let addresses = Cache::new(IDLE);
+        let budgets = Cache::new(IDLE);
+        let writers = Cache::new(IDLE);
         let readers = Semaphore::new(CONCURRENT_ZONES);
         Self { azure, timeout, addresses, budgets, readers, writers }
     }
@@ -92,9 +94,11 @@ impl TrafficManager {
         zone: &'a AzureTrafficManager,
         urgency: Urgency,
     ) -> Result<Session<'a>, Failure> {
-        let (secret, field) = (zone.secret_ref.as_ref(), "azureTrafficManager.secretRef");
+        let secret = zone.secret_ref.as_ref();
+        let field = "azureTrafficManager.secretRef";
         let arm = self.azure.arm(scope, Principal { secret, field }).await?;
-        let (key, any) = ((scope.namespace.clone(), zone.clone()), Version::default());
+        let key = (scope.namespace.clone(), zone.clone());
+        let any = Version::default();
         let addresses = self.addresses.get(key, any, async { Ok(Mutex::default()) }).await?;
         let fresh = async { Ok(Budget::new(self.azure.config.rates, Instant::now())) };
         let budget =

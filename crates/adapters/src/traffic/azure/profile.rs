@@ -14,8 +14,8 @@ pub(super) struct Resource {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Profile {
     #[serde(rename = "profileStatus")]
-    pub(super) status: Option<Word>,
-    pub(super) traffic_routing_method: Option<Word>,
+    pub(super) status: Option<Keyword>,
+    pub(super) traffic_routing_method: Option<Keyword>,
     pub(super) dns_config: DnsConfig,
     pub(super) endpoints: Option<Vec<Endpoint>>,
 }
@@ -36,9 +36,9 @@ pub(super) struct Endpoint {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct EndpointProperties {
-    pub(super) endpoint_status: Option<Word>,
-    pub(super) endpoint_monitor_status: Option<Word>,
-    pub(super) always_serve: Option<Word>,
+    pub(super) endpoint_status: Option<Keyword>,
+    pub(super) endpoint_monitor_status: Option<Keyword>,
+    pub(super) always_serve: Option<Keyword>,
     pub(super) priority: Option<u16>,
     pub(super) min_child_endpoints: Option<u64>,
     pub(super) target_resource_id: Option<String>,
@@ -47,9 +47,9 @@ pub(super) struct EndpointProperties {
 
 /// One of the API's fixed words, whose case Azure does not keep.
 #[derive(Deserialize)]
-pub(super) struct Word(String);
+pub(super) struct Keyword(String);
 
-pub(super) fn is(word: Option<&Word>, expected: &str) -> bool {
+pub(super) fn is(word: Option<&Keyword>, expected: &str) -> bool {
     word.is_some_and(|word| word.0.eq_ignore_ascii_case(expected))
 }
 

@@ -71,7 +71,11 @@ impl PowerDnsServers {
             name_server.resolves().await?;
         }
         let health_of = |cell: &CellName| {
-            zone.cells.iter().zip(&health).find(|(it, _)| it.name == *cell).map(|(_, it)| *it)
+            zone.cells
+                .iter()
+                .zip(&health)
+                .find(|(listed, _)| listed.name == *cell)
+                .map(|(_, health)| *health)
         };
         let groups = table.0.into_iter().map(|(group, list)| {
             let endpoints = list.into_iter().map(|(cell, setting)| {
@@ -116,7 +120,8 @@ fn address(service: &Service, zone: &PowerDns) -> Url {
 }
 
 async fn read(service: &Service, zone: &PowerDns) -> Result<(Table, Duration), Failure> {
-    let (what, name) = (title(zone), format!("{}.", zone.record));
+    let what = title(zone);
+    let name = format!("{}.", zone.record);
     let request = service.client.get(address(service, zone)).query(&[("rrset_name", &name)]);
     let (_, reply): (_, ZoneReply) = service.read(&what, request).await?;
     let sets = || reply.rrsets.iter().filter(|set| set.name.eq_ignore_ascii_case(&name));

@@ -42,13 +42,14 @@ impl<'a> NameServer<'a> {
             RData::TXT(text) => text.txt_data.first(),
             _ => None,
         });
-        let digits = digits.filter(|it| it.len() == self.zone.cells.len()).ok_or_else(|| {
-            Failure::refused(format!(
-                "the name server {} does not answer {name} with the cells' health; \
+        let digits =
+            digits.filter(|digits| digits.len() == self.zone.cells.len()).ok_or_else(|| {
+                Failure::refused(format!(
+                    "the name server {} does not answer {name} with the cells' health; \
                  set enable-lua-records, and install the records of `cellwise traffic generate`",
-                self.address
-            ))
-        })?;
+                    self.address
+                ))
+            })?;
         // A probe that has not run yet looks like one that fails, and after a restart none has run.
         let otherwise = if digits.contains(&b'1') { Health::Down } else { Health::Unknown };
         Ok(digits.iter().map(|digit| if *digit == b'1' { Health::Up } else { otherwise }).collect())
@@ -96,8 +97,8 @@ async fn exchange(
     let mut question = Message::query();
     question.add_query(Query::query(Name::from_ascii(name).map_err(io::Error::other)?, kind));
     if let Some(Subnet(client)) = client {
-        let (mut edns, subnet) =
-            (Edns::new(), ClientSubnet::new(client.network(), client.prefix_len(), 0));
+        let mut edns = Edns::new();
+        let subnet = ClientSubnet::new(client.network(), client.prefix_len(), 0);
         edns.options_mut().insert(EdnsOption::Subnet(subnet));
         question.set_edns(edns);
     }

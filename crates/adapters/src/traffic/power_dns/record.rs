@@ -107,8 +107,9 @@ fn render(zone: &PowerDns, table: &Table) -> String {
     let mut code = format!("{} {PICK}", preamble(zone));
     for (group, subnets) in groups(zone) {
         let settings = zone.cells.iter().filter_map(|cell| table.0.get(&group)?.get(&cell.name));
-        let numbers =
-            settings.map(|it| format!("{}{}", if it.enabled { "" } else { "-" }, it.priority));
+        let numbers = settings.map(|setting| {
+            format!("{}{}", if setting.enabled { "" } else { "-" }, setting.priority)
+        });
         let answer = format!("{CALL}{}}})", numbers.collect::<Vec<_>>().join(","));
         let subnets = quoted(subnets.iter());
         // Writing to a string cannot fail.
@@ -156,7 +157,12 @@ mod tests {
     #[test]
     fn the_largest_record_reads_back_and_fits_its_strings() {
         let (zone, mut table) = zone(32);
-        table.0.get_mut(&Group::Rest).unwrap().values_mut().for_each(|it| it.enabled = false);
+        table
+            .0
+            .get_mut(&Group::Rest)
+            .unwrap()
+            .values_mut()
+            .for_each(|setting| setting.enabled = false);
         let content = render(&zone, &table);
         assert_eq!(parse(&zone, &content), Some(table));
         assert!(content.split('"').all(|chunk| chunk.len() <= CHUNK));
