@@ -29,9 +29,9 @@ mod workspace;
 
 use std::sync::Arc;
 
-pub use azure::NO_IDENTITY;
 pub use cells::Cells;
 use cellwise_world::Failure;
+pub use cellwise_world::NO_IDENTITY;
 pub use config::{AzureConfig, AzureIdentity, AzureRates, Config, SetupError};
 pub use git::{Git, Rewind};
 pub use kubernetes::kube_failure;

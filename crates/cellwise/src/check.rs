@@ -3,7 +3,7 @@
 use std::{convert::Infallible, process::ExitCode};
 
 use anyhow::{Context, ensure};
-use cellwise_adapters::{Adapters, NO_IDENTITY, Rewind, Scope};
+use cellwise_adapters::{Adapters, Rewind, Scope};
 use cellwise_api::{Check, CheckName, CheckResult, Duration, Environment, Message};
 use cellwise_engine::{
     Clock, Fact, Facts, Pace,
@@ -44,7 +44,7 @@ pub(crate) async fn main(cluster: &ClusterArgs, args: Args) -> anyhow::Result<Ex
         let faults = object.faults.iter().map(|fault| format!("{}: {fault}\n", object.title));
         let valid = object.faults.is_empty().then(|| format!("{} is valid.\n", object.title));
         let warnings =
-            object.warnings.iter().map(|it| format!("{}: warning: {it}\n", object.title));
+            object.warnings.iter().map(|warning| format!("{}: warning: {warning}\n", object.title));
         output::print(&faults.chain(warnings).chain(valid).collect::<String>())?;
     }
     let mut passed = objects.iter().all(|object| object.faults.is_empty());
@@ -68,8 +68,8 @@ async fn live(hub: &Hub, mut environment: Environment, args: &Args) -> anyhow::R
     let scope = Scope { namespace: hub.namespace.clone(), environment: environment.name_any() };
     let existing = hub.environments().await?;
     // It is judged as it would be once applied: with any cell that is drained now, and its age.
-    let applied = existing.iter().find(|it| it.name_any() == scope.environment);
-    environment.status = applied.and_then(|it| it.status.clone());
+    let applied = existing.iter().find(|stored| stored.name_any() == scope.environment);
+    environment.status = applied.and_then(|stored| stored.status.clone());
     environment.metadata.namespace = Some(scope.namespace.clone());
     environment.metadata.creation_timestamp =
         applied.and_then(ResourceExt::creation_timestamp).or(Some(Time(Timestamp::now())));
@@ -80,11 +80,6 @@ async fn live(hub: &Hub, mut environment: Environment, args: &Args) -> anyhow::R
         survey(&adapters, &scope, &environment, &existing, args.outside.call_timeout).await?;
     if args.rewind {
         checks.extend(rewind(&adapters, &scope, &environment).await);
-    }
-    for check in checks.iter_mut().filter(|it| it.message.as_str().contains(NO_IDENTITY)) {
-        check.result = CheckResult::Skipped;
-        check.message =
-            Message::new("this needs the operator's Azure identity; `cellwise plan` checks it");
     }
     Ok(checks)
 }

@@ -1,15 +1,15 @@
 //! The plan's digest, and the Approvals that name it.
 
 use cellwise_api::{
-    APPROVAL_POLICY, Approved, ChangeKind, Digest, EnvironmentSpec, Message, Name, NoteKind, Phase,
-    PlannedCell, Reason, Release, ReleaseStatus,
+    Approved, Change, ChangeKind, Digest, EnvironmentSpec, Message, Name, NoteKind, PlannedCell,
+    Reason, Release, ReleaseStatus,
 };
 use serde_json::json;
 
 use crate::{
-    pass::Pass,
-    release,
-    wait::{Stop, Wait},
+    pass::{Pass, both},
+    request,
+    wait::{FoundApproval, PersonWait, Stop, System},
     world::{created, query},
 };
 
@@ -20,7 +20,7 @@ pub fn digest(release: &Release, environment: &EnvironmentSpec, cells: &[Planned
     let mut waived: Vec<&Name> = spec.waived_gates.iter().map(|waiver| &waiver.name).collect();
     waived.sort();
     let mut plan = json!([
-        release::uid(release),
+        request::uid(release),
         [&spec.commit],
         [&spec.rollback_of],
         cells,
@@ -40,8 +40,10 @@ pub fn digest(release: &Release, environment: &EnvironmentSpec, cells: &[Planned
 }
 
 pub(crate) fn is_required(release: &Release, environment: &EnvironmentSpec) -> bool {
-    let kind =
-        if release.spec.upgrade.is_some() { ChangeKind::Upgrade } else { ChangeKind::Commit };
+    let kind = match release.spec.change() {
+        Some(Change::Upgrade(_)) => ChangeKind::Upgrade,
+        Some(Change::Commit(_) | Change::RollbackOf(_)) | None => ChangeKind::Commit,
+    };
     environment.approval.required_for.contains(&kind)
 }
 
@@ -58,35 +60,31 @@ pub(crate) fn require(
     {
         return Ok(());
     }
-    let name = release::name(release);
-    let approvals = pass.get(query::Approvals { release: name.into() }, Reason::HubUnavailable);
-    let policy = pass.get(query::ApprovalPolicy {}, Reason::HubUnavailable);
-    let (approvals, policy) = (approvals?, *policy?);
-    let wait = |reason, message| Wait::phase(Phase::AwaitingApproval, reason, message).stop();
+    let name = request::name(release);
+    let (approvals, &policy) = both(
+        pass.get(query::Approvals { release: name.into() }, System::Hub),
+        pass.get(query::ApprovalPolicy {}, System::Hub),
+    )?;
     if policy.is_none() {
-        let message = format!(
-            "Approvals do not count, because the ValidatingAdmissionPolicy {APPROVAL_POLICY} or its binding \
-             is missing or altered; apply deploy/hub/approval-policy.yaml, and then approve plan {digest}"
-        );
-        return wait(Reason::ApprovalPolicyMissing, message);
+        return Err(PersonWait::ApprovalPolicy(digest.clone()).into());
     }
     let for_this_plan = || approvals.iter().filter(|approval| approval.spec.plan_digest == *digest);
     // Anyone could have written the name in one that is older than the policy.
     let Some(approval) = for_this_plan().find(|approval| created(&approval.metadata) > policy)
     else {
-        let why = if for_this_plan().next().is_some() {
-            "its Approval is older than the admission policy, and does not count; "
+        let found = if for_this_plan().next().is_some() {
+            FoundApproval::OlderThanPolicy
         } else if approvals.is_empty() {
-            ""
+            FoundApproval::None
         } else {
-            "an existing Approval is for another plan; "
+            FoundApproval::ForAnotherPlan
         };
-        let message =
-            format!("{why}create an Approval with release {name} and planDigest {digest}");
-        return wait(Reason::ApprovalRequired, message);
+        return Err(
+            PersonWait::Approval { release: name.into(), plan: digest.clone(), found }.into()
+        );
     };
-    let (approver, object) =
-        (&approval.spec.approver, approval.metadata.name.as_deref().unwrap_or_default());
+    let approver = &approval.spec.approver;
+    let object = approval.metadata.name.as_deref().unwrap_or_default();
     let message = format!("{approver} approved plan {digest} in Approval {object}");
     pass.note(NoteKind::Approval, Reason::Approved, None, message);
     status.approval =

@@ -1,12 +1,13 @@
 //! Decisions about an Environment itself: its conditions, its claim and its finalizer.
 
-use cellwise_api::{Claim, ConditionKind, Environment, EnvironmentStatus, Reason, Truth};
+use cellwise_api::{ConditionKind, Environment, EnvironmentStatus, Reason, Truth};
 
 use crate::{
-    Clock, Facts, Next,
-    pass::{Need, Pass},
-    report::conditions,
-    wait::{Stop, list, waiting},
+    claim::is_live,
+    conditions::conditions,
+    pass::{Clock, Facts, Next, Pass},
+    text::list,
+    wait::{Need, Stop, System, waiting},
     world::{Effect, EnvironmentSummary, has_finalizer, query},
 };
 
@@ -81,7 +82,7 @@ fn valid(environment: &Environment, status: &EnvironmentStatus) -> String {
         .iter()
         .filter(|cell| cell.out_of_service.is_some())
         .map(|cell| &cell.cluster.name);
-    match marked.find(|name| !status.away().iter().any(|away| away.cell == **name)) {
+    match marked.find(|name| !status.away().iter().any(|drained| drained.cell == **name)) {
         Some(name) => format!(
             "the spec is valid; {name} is out of service, and the next Release routes it away"
         ),
@@ -89,18 +90,13 @@ fn valid(environment: &Environment, status: &EnvironmentStatus) -> String {
     }
 }
 
-/// Whether the Release that holds `claim` still exists and has not ended.
-pub(crate) fn is_live(pass: &Pass<'_>, claim: &Claim) -> Result<bool, Stop> {
-    let holder = pass.get(query::Release { name: claim.name.clone() }, Reason::HubUnavailable)?;
-    Ok(holder.as_ref().is_some_and(|holder| holder.uid == claim.uid && !holder.is_final()))
-}
-
 /// Why the Environment must not disappear.
 fn hold(environment: &Environment, status: &EnvironmentStatus) -> Option<String> {
     if let Some(claim) = &status.claim {
         return Some(format!("Release {} is running; let it end, or abort it", claim.name));
     }
-    let drained = status.away().iter().find(|away| environment.spec.cell(&away.cell).is_some())?;
+    let drained =
+        status.away().iter().find(|drained| environment.spec.cell(&drained.cell).is_some())?;
     Some(format!(
         "cell {} is drained; run a Release to return it, or remove the finalizer to leave it so",
         drained.cell
@@ -115,11 +111,12 @@ pub(crate) fn fault(
     if let Some(message) = spec_fault(pass, environment) {
         return Ok(Some((Reason::InvalidSpec, message)));
     }
-    let others = pass.get(query::Environments {}, Reason::HubUnavailable)?;
+    let others = pass.get(query::Environments {}, System::Hub)?;
     let own = EnvironmentSummary::of(environment);
     // One of two must stay usable, or a careless copy would stop the original.
-    let rank =
-        |it: &EnvironmentSummary| (!it.in_use, it.created, it.namespace.clone(), it.name.clone());
+    let rank = |one: &EnvironmentSummary| {
+        (!one.in_use, one.created, one.namespace.clone(), one.name.clone())
+    };
     let shared = others
         .iter()
         .filter(|other| (&other.namespace, &other.name) != (&own.namespace, &own.name))
@@ -146,6 +143,6 @@ pub(crate) fn fault_or_outage(
 ) -> Result<Option<String>, Need> {
     Ok(match waiting(fault(pass, environment))? {
         Ok(fault) => fault.map(|(_, message)| message),
-        Err(outage) => Some(outage.message),
+        Err(outage) => Some(outage.describe().message),
     })
 }

@@ -1,6 +1,9 @@
 //! The loop of asking and answering that leads to a decision.
 
-use crate::{Decision, Fact, Facts, Next, world::Query};
+use crate::{
+    pass::{Decision, Fact, Facts, Next},
+    world::Query,
+};
 
 /// No decision needs this many rounds of questions.
 const MAX_ROUNDS: usize = 64;

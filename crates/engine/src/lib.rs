@@ -9,9 +9,15 @@
 //! that performs the effects, in order, up to the first that fails. Each pass starts from the
 //! stored status and fresh facts, so the caller may die anywhere.
 //!
-//! This crate has no client, runtime or clock.
+//! This crate has no client, runtime or clock. To read it, begin with `procedure`, which says what
+//! a Release does. `start` plans it, `scheduler` runs the plan, and `stage` has each part.
 
+mod actions;
 mod approval;
+mod cell;
+mod claim;
+mod conditions;
+mod context;
 mod environment;
 mod exchange;
 mod fleet;
@@ -20,13 +26,22 @@ mod gate;
 mod notify;
 mod pass;
 mod preflight;
+mod procedure;
+mod progress;
 mod release;
 mod report;
+mod request;
 mod routing;
-mod run;
+mod scheduler;
+mod source;
+mod stage;
 mod start;
+mod text;
+mod traffic;
+mod verdict;
 mod wait;
 mod window;
+mod zones;
 
 pub use approval::digest as plan_digest;
 pub use cellwise_world as world;

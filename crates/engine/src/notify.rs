@@ -6,8 +6,8 @@ use cellwise_api::{Duration, Environment, Message, Milestone, Phase, Release, Re
 
 use crate::{
     pass::Pass,
-    release,
-    wait::list,
+    request,
+    text::list,
     world::{Effect, Notify},
 };
 
@@ -35,7 +35,7 @@ pub(crate) fn announce(
             pass.once(Effect::Notify(Notify {
                 receiver: receiver.clone(),
                 milestone,
-                release: release::name(release).into(),
+                release: request::name(release).into(),
                 change: status.change.clone(),
                 message: message.clone(),
                 time: pass.now(),

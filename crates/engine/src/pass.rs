@@ -9,7 +9,7 @@ use cellwise_api::{CellName, Duration, Message, Note, NoteKind, Reason};
 use jiff::Timestamp;
 
 use crate::{
-    wait::{Stop, Wait},
+    wait::{Need, Stop, System, WaitingOn},
     world::{Answer, Effect, Failure, FailureKind, Query, Route, query::Question},
 };
 
@@ -110,23 +110,21 @@ impl Facts {
     /// Remembers how an effect ended.
     pub fn performed(&mut self, effect: Effect, result: Result<(), Failure>, at: Timestamp) {
         // The next pass reads the version that it conflicted with, and decides afresh.
-        if effect.is_in_hub() && result.as_ref().is_err_and(|it| it.kind == FailureKind::Conflict) {
+        if effect.is_in_hub()
+            && result.as_ref().is_err_and(|failure| failure.kind == FailureKind::Conflict)
+        {
             return;
         }
         // A record names a resource version, so only the latest can come up again.
-        let record = |effect: &Effect| matches!(effect, Effect::Record(_));
+        let is_record = |effect: &Effect| matches!(effect, Effect::Record(_));
         self.outcomes
-            .retain(|old| old.effect != effect && !(record(&old.effect) && record(&effect)));
+            .retain(|old| old.effect != effect && !(is_record(&old.effect) && is_record(&effect)));
         if self.outcomes.len() == Self::OUTCOMES {
             self.outcomes.remove(0);
         }
         self.outcomes.push(Outcome { effect, result, at });
     }
 }
-
-/// A question has no answer yet. The pass has noted it.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Need;
 
 pub(crate) type Reply<'a, T> = Result<&'a T, &'a Failure>;
 
@@ -183,8 +181,8 @@ impl<'a> Pass<'a> {
     }
 
     /// The answer, or a wait for the system that could not give it.
-    pub fn get<Q: Question>(&self, question: Q, system: Reason) -> Result<&'a Q::Answer, Stop> {
-        self.ask(question)?.map_err(|failure| Wait::outage(system, failure).into())
+    pub fn get<Q: Question>(&self, question: Q, system: System) -> Result<&'a Q::Answer, Stop> {
+        self.ask(question)?.map_err(|failure| WaitingOn::outage(system, failure).into())
     }
 
     /// Whether `time` had come before any fact of this pass was observed. If not, wakes then.
@@ -241,7 +239,8 @@ impl<'a> Pass<'a> {
     /// Performs `effect` in this pass only, ahead of any that could fail.
     pub fn once(&self, effect: Effect) {
         let mut effects = self.effects.borrow_mut();
-        let earlier = effects.iter().take_while(|it| matches!(it, Effect::Notify(_))).count();
+        let earlier =
+            effects.iter().take_while(|earlier| matches!(earlier, Effect::Notify(_))).count();
         effects.insert(earlier, effect);
     }
 
@@ -282,16 +281,16 @@ impl<'a> Pass<'a> {
     pub fn wait_out_unanswered_writes(&self) -> Result<(), Stop> {
         for outcome in &self.facts.outcomes {
             let system = match outcome.effect {
-                Effect::Route(_) => Reason::TrafficUnavailable,
-                Effect::MoveBranch(_) => Reason::GitUnavailable,
-                Effect::StartUpgrade(_) => Reason::PlatformUnavailable,
+                Effect::Route(_) => System::TrafficProvider,
+                Effect::MoveBranch(_) => System::Git,
+                Effect::StartUpgrade(_) => System::Platform,
                 _ => continue,
             };
             if let Err(failure) = &outcome.result
                 && failure.kind == FailureKind::Unanswered
                 && !self.reached(self.clock.pace.call_timeout.after(outcome.at))
             {
-                return Err(Wait::outage(system, failure).into());
+                return Err(WaitingOn::outage(system, failure).into());
             }
         }
         Ok(())
@@ -304,7 +303,8 @@ impl<'a> Pass<'a> {
         cell: Option<&CellName>,
         message: impl AsRef<str>,
     ) {
-        let (cell, message) = (cell.cloned(), Message::new(message));
+        let cell = cell.cloned();
+        let message = Message::new(message);
         self.notes.borrow_mut().push(Note { time: self.now(), kind, reason, cell, message });
     }
 
@@ -314,7 +314,8 @@ impl<'a> Pass<'a> {
         if !needs.is_empty() {
             return Next::Need(needs);
         }
-        let (notes, effects) = (self.notes.into_inner(), self.effects.into_inner());
+        let notes = self.notes.into_inner();
+        let effects = self.effects.into_inner();
         Next::Decided(Box::new(Decision { status, notes, effects, wake_at: self.wake_at.get() }))
     }
 }
@@ -323,4 +324,9 @@ impl<'a> Pass<'a> {
 pub(crate) fn all<T>(items: impl IntoIterator<Item = Result<T, Need>>) -> Result<Vec<T>, Need> {
     let results: Vec<_> = items.into_iter().collect();
     results.into_iter().collect()
+}
+
+/// Like [`all`], for two results of different types.
+pub(crate) fn both<A, B, E>(first: Result<A, E>, second: Result<B, E>) -> Result<(A, B), E> {
+    Ok((first?, second?))
 }

@@ -5,10 +5,13 @@ use cellwise_api::{
 };
 
 use crate::{
-    Clock, Facts, Next, notify,
-    pass::{Need, Pass},
-    report, run, start,
-    wait::{Stop, Wait, list, waiting},
+    notify,
+    pass::{Clock, Facts, Next, Pass},
+    report,
+    request::is_edited,
+    scheduler, stage, start,
+    text::list,
+    wait::{Need, Stop, System, waiting},
     world::{Effect, ReleaseSummary, Standing, has_finalizer, query},
 };
 
@@ -37,12 +40,12 @@ fn decide(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) -> Res
     let environment = waiting(environment(pass, release))?;
     let known = environment.as_ref().ok().copied().flatten();
     if let Some((due, environment)) = pass.early_for().zip(known)
-        && run::has_no_news(pass, release, environment)?
+        && stage::is_only_flux_at_work(pass, release, environment)?
     {
         pass.wake_at(due);
         return Ok(());
     }
-    let outage_timeout = known.map_or(DEFAULT_OUTAGE_TIMEOUT, |it| it.spec.outage_timeout);
+    let outage_timeout = known.map_or(DEFAULT_OUTAGE_TIMEOUT, |known| known.spec.outage_timeout);
     let wait = match environment {
         Ok(environment) => {
             acknowledge(pass, release, status);
@@ -51,7 +54,7 @@ fn decide(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) -> Res
                 .as_ref()
                 .and_then(|stored| stored.started_at.and(stored.plan.as_ref()))
             {
-                Some(plan) => run::advance(pass, release, plan, environment, status)?,
+                Some(plan) => scheduler::advance(pass, release, plan, environment, status)?,
                 None => start::advance(pass, release, environment, status)?,
             }
         }
@@ -59,10 +62,14 @@ fn decide(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) -> Res
         Err(outage) if status.started_at.is_some() => outage,
         Err(outage) => {
             acknowledge(pass, release, status);
-            if wants_abort(release) { start::advance(pass, release, None, status)? } else { outage }
+            if release.wants_abort() {
+                start::advance(pass, release, None, status)?
+            } else {
+                outage
+            }
         }
     };
-    report::publish(pass, release, status, wait, outage_timeout);
+    report::publish(pass, release, status, &wait, outage_timeout);
     if let Some(environment) = known {
         notify::announce(pass, release, environment, status);
     }
@@ -76,25 +83,7 @@ fn decide(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) -> Res
 
 fn environment<'a>(pass: &Pass<'a>, release: &Release) -> Result<Option<&'a Environment>, Stop> {
     let name = release.spec.environment.clone();
-    Ok(pass.get(query::Environment { name }, Reason::HubUnavailable)?.as_deref())
-}
-
-/// Whether the spec has changed since the stored status was written.
-pub(crate) fn is_edited(release: &Release) -> bool {
-    release.status.as_ref().map(|status| status.observed_generation) != release.metadata.generation
-}
-
-/// Whether a person wants the Release to stop for good.
-pub(crate) fn wants_abort(release: &Release) -> bool {
-    release.spec.abort || release.metadata.deletion_timestamp.is_some()
-}
-
-pub(crate) fn uid(release: &Release) -> &str {
-    release.metadata.uid.as_deref().unwrap_or_default()
-}
-
-pub(crate) fn name(release: &Release) -> &str {
-    release.metadata.name.as_deref().unwrap_or_default()
+    Ok(pass.get(query::Environment { name }, System::Hub)?.as_deref())
 }
 
 /// Records each new request with its arguments.
@@ -106,11 +95,11 @@ fn acknowledge(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) {
     let (short, change) = match spec.change() {
         Some(Change::Commit(commit)) => (commit.short().into(), format!("commit={commit}")),
         Some(Change::RollbackOf(other)) => (format!("undo {other}"), format!("rollbackOf={other}")),
-        Some(Change::Upgrade(it)) => (
-            it.to_string(),
+        Some(Change::Upgrade(upgrade)) => (
+            upgrade.to_string(),
             format!(
                 "upgrade={:?} version={} healthClientSideOnly={}",
-                it.component, it.version, it.health_client_side_only
+                upgrade.component, upgrade.version, upgrade.health_client_side_only
             ),
         ),
         None => (String::new(), "no single change".into()),
@@ -159,12 +148,13 @@ fn tidy_up(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) -> Re
         match waiting(environment(pass, release))? {
             // An old failure must not keep a GitOps sync red for ever.
             Ok(environment)
-                if environment.and_then(|it| it.status.as_ref()?.last_success) > Some(since) =>
+                if environment.and_then(|known| known.status.as_ref()?.last_success)
+                    > Some(since) =>
             {
                 status.conditions.clear();
             }
             Ok(_) => {}
-            Err(Wait { .. }) => pass.poll(),
+            Err(_) => pass.poll(),
         }
     }
     Ok(())

@@ -1,20 +1,21 @@
 //! Whether a cell's release may begin now.
 
-use cellwise_api::{EnvironmentSpec, Phase, Reason, ReleaseSpec};
+use cellwise_api::{EnvironmentSpec, ReleaseSpec, ReleaseStatus};
 
 use crate::{
     pass::Pass,
-    wait::{Stop, Wait, time},
+    procedure::{Caution, caution},
+    wait::{StartWait, Stop},
 };
 
-/// Waits in `phase` unless a window is open. Urgent Releases and rollbacks need none.
+/// Waits unless a window is open. Urgent Releases and rollbacks need none.
 pub(crate) fn require_open(
     pass: &Pass<'_>,
     environment: &EnvironmentSpec,
     release: &ReleaseSpec,
-    phase: Phase,
+    status: &ReleaseStatus,
 ) -> Result<(), Stop> {
-    if release.urgent || release.rollback_of.is_some() {
+    if release.urgent || caution(release.change()) == Caution::Undoing {
         return Ok(());
     }
     // A window that does not parse is a fault of the Environment, which stops the Release earlier.
@@ -24,8 +25,7 @@ pub(crate) fn require_open(
         .filter_map(|window| window.next_open(pass.clock.pass_began).ok());
     match opens.min() {
         Some(opens) if !pass.reached(opens) => {
-            let message = format!("no window is open; the next opens at {}", time(opens));
-            Wait::phase(phase, Reason::OutsideWindow, message).until(opens).stop()
+            Err(StartWait::Window { opens, has_started: status.started_at.is_some() }.into())
         }
         _ => Ok(()),
     }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{
-        Time,
+        Time, World,
         cell::id,
         git::Rev,
         hub::{ENVIRONMENT, Object},
@@ -68,32 +68,6 @@ impl Sim {
         (watch.cells[cell].out_of_service, watch.cells[cell].excused) = (!in_service, true);
     }
 
-    pub fn set_alive(&mut self, cell: usize, alive: bool) {
-        self.world.log(|| format!("cell {cell} is alive: {alive}"));
-        self.world.cells[cell].alive = alive;
-        self.world.watch.cells[cell].died_at = Some(self.world.now);
-        self.world.watch.disturbed = true;
-    }
-
-    pub fn push(&mut self, cell: usize, rev: Rev) {
-        self.world.log(|| format!("someone pushes {rev:?} to cell {cell}"));
-        self.world.cells[cell].branch = rev;
-        (self.world.watch.cells[cell].pushed, self.world.watch.disturbed) = (true, true);
-    }
-
-    /// A person disables an endpoint, or puts it back as it was.
-    pub fn set_endpoint(&mut self, zone: usize, group: usize, cell: usize, enabled: bool) {
-        self.world.log(|| {
-            format!("someone sets cell {cell} of group {group} in zone {zone} to enabled={enabled}")
-        });
-        let endpoint = &mut self.world.zones[zone].groups[group].endpoints[cell];
-        endpoint.persons = !enabled;
-        let setting =
-            if enabled { endpoint.original } else { Setting { enabled, ..endpoint.setting } };
-        self.world.zones[zone].set(self.world.now, group, cell, setting);
-        self.world.watch.disturbed = true;
-    }
-
     pub fn set_guardrails(&mut self) {
         let rules = json!({"namespaceSelector": {}, "registries": ["registry.example.test"]});
         self.configure(|spec| spec.guardrails = serde_json::from_value(rules).unwrap());
@@ -142,34 +116,12 @@ impl Sim {
     #[track_caller]
     pub fn until_quarters(&mut self, cell: usize, quarters: usize) {
         self.until_drained(cell);
-        self.until("returned quarters", |sim| sim.quarters(cell) == quarters);
+        self.until("returned quarters", |sim| sim.world.quarters(cell) == quarters);
     }
 
     #[track_caller]
     pub fn until_drained(&mut self, cell: usize) {
-        self.until("a drain", |sim| sim.quarters(cell) == 0);
-    }
-
-    /// How many of its own quarters the provider gives a cell.
-    pub fn quarters(&self, cell: usize) -> usize {
-        let own = &self.world.zones[0].groups[4 * cell..4 * cell + 4];
-        own.iter()
-            .filter(|list| list.endpoints[cell].setting == list.endpoints[cell].original)
-            .count()
-    }
-
-    pub fn branches(&self) -> Vec<Rev> {
-        self.world.cells.iter().map(|cell| cell.branch).collect()
-    }
-
-    pub fn moves(&self) -> Vec<&str> {
-        self.world.changes.iter().filter_map(|change| change.strip_prefix("branch ")).collect()
-    }
-
-    pub fn routing_is_original(&self) -> bool {
-        let endpoints =
-            self.world.zones.iter().flat_map(|zone| &zone.groups).flat_map(|list| &list.endpoints);
-        endpoints.into_iter().all(|it| it.setting == it.original || it.persons)
+        self.until("a drain", |sim| sim.world.quarters(cell) == 0);
     }
 
     pub fn noted(&self, reason: Reason) -> Vec<&str> {
@@ -234,5 +186,55 @@ impl Sim {
     pub fn upgrade(&mut self, name: &str) {
         let spec = self.spec_of_upgrade();
         self.create(name, spec);
+    }
+}
+
+impl World {
+    pub fn set_alive(&mut self, cell: usize, alive: bool) {
+        self.log(|| format!("cell {cell} is alive: {alive}"));
+        self.cells[cell].alive = alive;
+        self.watch.cells[cell].died_at = Some(self.now);
+        self.watch.disturbed = true;
+    }
+
+    pub fn push_by_hand(&mut self, cell: usize, rev: Rev) {
+        self.log(|| format!("someone pushes {rev:?} to cell {cell}"));
+        self.cells[cell].branch = rev;
+        (self.watch.cells[cell].pushed, self.watch.disturbed) = (true, true);
+    }
+
+    /// A person disables an endpoint, or puts it back as it was.
+    pub fn set_endpoint(&mut self, zone: usize, group: usize, cell: usize, enabled: bool) {
+        self.log(|| {
+            format!("someone sets cell {cell} of group {group} in zone {zone} to enabled={enabled}")
+        });
+        let endpoint = &mut self.zones[zone].groups[group].endpoints[cell];
+        endpoint.persons = !enabled;
+        let setting =
+            if enabled { endpoint.original } else { Setting { enabled, ..endpoint.setting } };
+        self.zones[zone].set(self.now, group, cell, setting);
+        self.watch.disturbed = true;
+    }
+
+    /// How many of its own quarters the provider gives a cell.
+    pub fn quarters(&self, cell: usize) -> usize {
+        let own = &self.zones[0].groups[4 * cell..4 * cell + 4];
+        own.iter()
+            .filter(|list| list.endpoints[cell].setting == list.endpoints[cell].original)
+            .count()
+    }
+
+    pub fn branches(&self) -> Vec<Rev> {
+        self.cells.iter().map(|cell| cell.branch).collect()
+    }
+
+    pub fn moves(&self) -> Vec<&str> {
+        self.changes.iter().filter_map(|change| change.strip_prefix("branch ")).collect()
+    }
+
+    pub fn routing_is_original(&self) -> bool {
+        let endpoints =
+            self.zones.iter().flat_map(|zone| &zone.groups).flat_map(|list| &list.endpoints);
+        endpoints.into_iter().all(|it| it.setting == it.original || it.persons)
     }
 }

@@ -2,6 +2,9 @@
 
 use cellwise_api::Duration;
 
+/// How a refusal begins when the process has no identity to lend.
+pub const NO_IDENTITY: &str = "the operator has no Azure identity";
+
 /// A call that did not work.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

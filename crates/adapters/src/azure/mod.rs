@@ -7,7 +7,7 @@ mod sign_in;
 use std::{sync::Arc, time::Duration};
 
 use cellwise_api::SecretRef;
-use cellwise_world::Failure;
+use cellwise_world::{Failure, NO_IDENTITY};
 use reqwest::Client;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
@@ -23,9 +23,6 @@ use crate::{
     http::{self, Clients},
     secrets::{Secret, Secrets},
 };
-
-/// How the failure begins when there is no identity to lend.
-pub const NO_IDENTITY: &str = "the operator has no Azure identity";
 
 const IDLE: Duration = Duration::from_hours(1);
 

@@ -109,7 +109,7 @@ impl Step {
 pub enum Direction {
     /// To the new commit.
     Forward,
-    /// DrainedCell from it.
+    /// Back to the previous one.
     Back,
 }
 

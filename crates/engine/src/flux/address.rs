@@ -17,8 +17,9 @@ pub(super) fn canonical(address: &str) -> String {
     };
     let host = authority.rsplit_once('@').map_or(authority, |(_, host)| host);
     let is_port = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let host = host.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(host, |it| it.0);
-    let host = SSH_HOSTS.iter().find(|(ssh, _)| *ssh == host).map_or(host, |it| it.1);
+    let host =
+        host.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(host, |parts| parts.0);
+    let host = SSH_HOSTS.iter().find(|(ssh, _)| *ssh == host).map_or(host, |hosts| hosts.1);
     let path = path.trim_matches('/');
     let path = path.strip_suffix(".git").unwrap_or(path);
     // Azure DevOps has `_git` over HTTPS and `v3` over SSH. Bitbucket Data Center has `scm`.

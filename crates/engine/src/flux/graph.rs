@@ -11,7 +11,10 @@ use super::{
     address,
     resource::{Key, Resource},
 };
-use crate::world::{ConfigRef, FluxState};
+use crate::{
+    procedure::{Caution, caution},
+    world::{ConfigRef, FluxState},
+};
 
 /// What to follow in a cell.
 #[derive(Debug, Clone, Copy)]
@@ -68,7 +71,7 @@ impl<'a> Following<'a> {
     ) -> Self {
         // Preflight has only warned these of an idle object, and nothing new may stop a way back.
         let lenient = direction == Direction::Back
-            || release.rollback_of.is_some()
+            || caution(release.change()) == Caution::Undoing
             || release.safeguard_mode == SafeguardMode::None;
         Self {
             cluster,
@@ -197,8 +200,9 @@ impl<'a> Graph<'a> {
         let Following { cluster, repository, ignore, .. } = self.following;
         let is_own = self.nodes.is_empty() && self.state.source.is_some();
         let (kind, object) = (resource.kind(), resource.object());
-        let selects =
-            |it: &Ignore| it.selects(kind, &object.id.namespace, &object.id.name, &object.labels);
+        let selects = |rule: &Ignore| {
+            rule.selects(kind, &object.id.namespace, &object.id.name, &object.labels)
+        };
         let ignored = !is_own && ignore.iter().any(selects);
         let fetches_branch = is_own
             || matches!(resource, Resource::Git(it) if it.followed_branch() == Some(cluster.branch.as_str())
@@ -237,7 +241,9 @@ impl<'a> Graph<'a> {
         let mut writers = BTreeMap::<&ConfigRef, Vec<usize>>::new();
         for (index, node) in self.nodes.iter().enumerate() {
             if let Resource::Kustomization(it) = node.resource {
-                it.settings.iter().for_each(|it| writers.entry(it).or_default().push(index));
+                it.settings
+                    .iter()
+                    .for_each(|setting| writers.entry(setting).or_default().push(index));
             }
         }
         let mut links = vec![Vec::new(); self.nodes.len()];
@@ -248,7 +254,8 @@ impl<'a> Graph<'a> {
             for created in resource.created().into_iter().filter_map(|key| self.position(key)) {
                 links[index].push((Link::Creates, created));
             }
-            for writer in resource.settings_read().iter().filter_map(|it| writers.get(it)).flatten()
+            for writer in
+                resource.settings_read().iter().filter_map(|setting| writers.get(setting)).flatten()
             {
                 links[*writer].push((Link::Configures, index));
             }

@@ -74,7 +74,7 @@ impl<'r> Timers<'r> {
             return false;
         }
         let object = fingerprint(&resource.to_string());
-        let kept = self.earlier.extract_if(.., |it| it.object == object).next();
+        let kept = self.earlier.extract_if(.., |retry| retry.object == object).next();
         kept.map(|retry| self.rollout.retries.push(retry)).is_some()
     }
 
@@ -83,16 +83,17 @@ impl<'r> Timers<'r> {
         self.keep(resource);
         let retries = &mut self.rollout.retries;
         let has_room = retries.len() + self.earlier.len() < TIMED;
-        if has_room && !retries.iter().any(|it| it.object == object) {
+        if has_room && !retries.iter().any(|retry| retry.object == object) {
             retries.push(Retry { object: object.clone(), ..Retry::default() });
         }
-        retries.iter_mut().find(|it| it.object == object)
+        retries.iter_mut().find(|retry| retry.object == object)
     }
 
     fn reached(&mut self, time: Timestamp) -> bool {
         let reached = self.patience.now >= time;
         if !reached {
-            self.progress.wake_at = Some(self.progress.wake_at.map_or(time, |it| it.min(time)));
+            self.progress.wake_at =
+                Some(self.progress.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
         reached
     }
@@ -108,12 +109,14 @@ impl<'r> Timers<'r> {
     /// Repeats the request that ends in `suffix`, after a pause that doubles up to `longest`.
     fn repeat(&mut self, resource: Resource<'_>, suffix: &str, longest: Duration, reset: bool) {
         let ours = resource.object().requested_at.as_deref();
-        let count =
-            ours.filter(|it| it.starts_with(&self.rollout.token)).map_or(0, |it| split(it).1);
+        let count = ours
+            .filter(|request| request.starts_with(&self.rollout.token))
+            .map_or(0, |request| split(request).1);
         let due = (FIRST_PAUSE * (1 << count.min(8))).min(longest).after(self.patience.now);
         let Some(timer) = self.timer(resource) else { return };
         if timer.count != count {
-            (timer.count, timer.next_at) = (count, None);
+            timer.count = count;
+            timer.next_at = None;
         }
         let due = *timer.next_at.get_or_insert(due);
         if self.reached(due) {
@@ -151,14 +154,15 @@ impl<'r> Timers<'r> {
 
     /// The result. `wait` counts unless an object has failed for good.
     pub fn finish(mut self, wait: Option<(Option<FluxRef>, String)>) -> Progress {
-        let since = self.rollout.retries.iter().filter_map(|it| it.failing_since);
+        let since = self.rollout.retries.iter().filter_map(|retry| retry.failing_since);
         self.rollout.failing_since = since.min();
         match (&self.progress.outcome, wait) {
             (Outcome::Applied, Some((object, why))) => {
                 self.progress.outcome = Outcome::Waiting(object, why);
             }
             (Outcome::Applied, None) => {
-                (self.rollout.answered, self.rollout.last_failure) = Default::default();
+                self.rollout.answered.clear();
+                self.rollout.last_failure = Message::default();
             }
             _ => {}
         }

@@ -21,7 +21,7 @@ const REMEMBERED: usize = 1000;
 
 /// What is known of one object, before anything is asked.
 #[derive(Debug, Clone, Default)]
-struct Standing {
+struct ObjectState {
     /// What follows the rollout's token in the request that it must answer.
     suffix: String,
     /// It has answered that request with success.
@@ -32,7 +32,7 @@ struct Standing {
 
 /// How much a wait tells a person, most first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Urgency {
+enum Relevance {
     Failing,
     AtWork,
     Queued,
@@ -50,9 +50,9 @@ pub(crate) fn progress(
         let missing = format!("GitRepository {name} does not exist");
         return Timers::new(rollout, patience).finish(Some((None, missing)));
     }
-    let standings = standings(graph, commit, rollout);
-    let mut look = Look { graph, commit, standings, timers: Timers::new(rollout, patience) };
-    let open: Vec<_> = graph.order.iter().filter(|it| !look.standings[**it].done).collect();
+    let states = states(graph, commit, rollout);
+    let mut look = Look { graph, commit, states, timers: Timers::new(rollout, patience) };
+    let open: Vec<_> = graph.order.iter().filter(|index| !look.states[**index].done).collect();
     let waits = open.into_iter().map(|index| (look.advance(*index), graph.nodes[*index].resource));
     let wait = waits.min_by_key(|((urgency, _), _)| *urgency);
     let wait = wait.map(|((_, why), resource)| (Some(resource.reference()), why)).or_else(|| {
@@ -70,9 +70,9 @@ pub(crate) fn has_fetched_other_than(graph: &Graph<'_>, commit: &Commit) -> bool
     })
 }
 
-fn standings(graph: &Graph<'_>, commit: &Commit, rollout: &mut Rollout) -> Vec<Standing> {
+fn states(graph: &Graph<'_>, commit: &Commit, rollout: &mut Rollout) -> Vec<ObjectState> {
     let remembered: BTreeSet<_> = std::mem::take(&mut rollout.answered).into_iter().collect();
-    let mut all = vec![Standing::default(); graph.nodes.len()];
+    let mut all = vec![ObjectState::default(); graph.nodes.len()];
     for &index in &graph.order {
         let node = &graph.nodes[index];
         let (object, suffix) = (node.resource.object(), suffix(graph, node, &all));
@@ -96,18 +96,19 @@ fn standings(graph: &Graph<'_>, commit: &Commit, rollout: &mut Rollout) -> Vec<S
             }
             done
         };
-        let fed = node.tie != Some(Tie::Branch) && node.sources.iter().all(|it| all[*it].delivered);
+        let fed = node.tie != Some(Tie::Branch)
+            && node.sources.iter().all(|source| all[*source].delivered);
         let ran = current && object.is_ready() && !status::seems_behind(graph, node);
         let delivered = done || (fed && (ran || status::has_written(graph, node)));
-        all[index] = Standing { suffix, done, delivered };
+        all[index] = ObjectState { suffix, done, delivered };
     }
     all
 }
 
-fn suffix(graph: &Graph<'_>, node: &Node<'_>, standings: &[Standing]) -> String {
+fn suffix(graph: &Graph<'_>, node: &Node<'_>, states: &[ObjectState]) -> String {
     let inputs = node.inputs().fold(String::new(), |mut text, index| {
         let input = graph.nodes[index].resource;
-        let (revision, request) = (input.revision().unwrap_or_default(), &standings[index].suffix);
+        let (revision, request) = (input.revision().unwrap_or_default(), &states[index].suffix);
         // Writing to a string cannot fail.
         let _ = writeln!(text, "{input} {revision} {request}");
         text
@@ -140,7 +141,7 @@ fn has_taken_its_spec(graph: &Graph<'_>, node: &Node<'_>, commit: &Commit, curre
 struct Look<'l, 'a> {
     graph: &'l Graph<'a>,
     commit: &'l Commit,
-    standings: Vec<Standing>,
+    states: Vec<ObjectState>,
     timers: Timers<'l>,
 }
 
@@ -150,8 +151,8 @@ impl Look<'_, '_> {
     /// An owner that checks health cannot answer while this object is failing, and this object may
     /// not run again unless it is asked. So one that has stopped short gets an early turn.
     fn turn(&self, index: usize) -> Option<String> {
-        let (node, suffix) = (&self.graph.nodes[index], &self.standings[index].suffix);
-        if node.inputs().all(|input| self.standings[input].done) {
+        let (node, suffix) = (&self.graph.nodes[index], &self.states[index].suffix);
+        if node.inputs().all(|input| self.states[input].done) {
             return Some(suffix.clone());
         }
         let is_ready = |index: &usize| self.graph.nodes[*index].resource.object().is_ready();
@@ -159,53 +160,53 @@ impl Look<'_, '_> {
             repeats(node.resource, &self.timers.rollout.token, &early(suffix)).is_some();
         let object = node.resource.object();
         ((object.has_stopped_short() || (was_early && !object.is_ready()))
-            && node.inputs().all(|input| self.standings[input].delivered)
+            && node.inputs().all(|input| self.states[input].delivered)
             && node.dependencies.iter().all(is_ready))
         .then(|| early(suffix))
     }
 
     /// Asks the object what it is due, and says what it is awaited for.
-    fn advance(&mut self, index: usize) -> (Urgency, String) {
+    fn advance(&mut self, index: usize) -> (Relevance, String) {
         let (graph, node) = (self.graph, &self.graph.nodes[index]);
         let (resource, object) = (node.resource, node.resource.object());
         let wait = |urgency, why: &str| (urgency, format!("{resource} {why}"));
         if let Some(why) = object.idleness() {
             let remedy = if object.deleting { "" } else { "; resume it, or name it in ignore" };
-            return wait(Urgency::AtWork, &format!("{why}{remedy}"));
+            return wait(Relevance::AtWork, &format!("{why}{remedy}"));
         }
         let running = status::unfinished(graph, node);
         let Some(suffix) = self.turn(index) else {
             self.timers.keep(resource);
             // What an owner's health check waits for says more than the owner does.
             return match running.filter(|_| !object.has_stopped_short()) {
-                Some(why) if self.inputs_are_delivered(node) => wait(Urgency::AtWork, &why),
-                _ => wait(Urgency::Queued, "waits for the objects that feed it"),
+                Some(why) if self.inputs_are_delivered(node) => wait(Relevance::AtWork, &why),
+                _ => wait(Relevance::Queued, "waits for the objects that feed it"),
             };
         };
         let behind = status::behind(graph, node, self.commit);
         if resource.kind() == FluxKind::ExternalArtifact {
-            return wait(Urgency::AtWork, &behind.unwrap_or_default());
+            return wait(Relevance::AtWork, &behind.unwrap_or_default());
         }
         let carries = repeats(resource, &self.timers.rollout.token, &suffix).is_some();
         if !carries && !node.changes_by_spec_alone() {
             self.timers.keep(resource);
             self.timers.ask(resource, suffix);
-            return wait(Urgency::AtWork, "is being asked to reconcile");
+            return wait(Relevance::AtWork, "is being asked to reconcile");
         }
         let is_unwell = |other: usize| {
             let it = &graph.nodes[other];
-            it.tie.is_some() && !self.standings[other].done && !it.resource.object().is_ready()
+            it.tie.is_some() && !self.states[other].done && !it.resource.object().is_ready()
         };
         let awaits_another = status::creations(graph, node).any(is_unwell);
         // The failure is that of the object which it has created, and so is the grace.
         if awaits_another && object.has_failed_with(status::HEALTH_CHECK_FAILED) {
-            return wait(Urgency::Queued, &running.unwrap_or_default());
+            return wait(Relevance::Queued, &running.unwrap_or_default());
         }
         let has_run = object.has_handled_request();
         if let Some(failed) = status::failed_attempt(graph, node, self.commit).filter(|_| has_run) {
             let failure = format!("{resource}: {}: {}", failed.reason, failed.message);
             self.timers.fail(resource, &suffix, &failure, resource.kind() == FluxKind::HelmRelease);
-            return (Urgency::Failing, failure);
+            return (Relevance::Failing, failure);
         }
         let unseen = status::unseen_creation(graph, node);
         let in_vain = object.has_stopped_short() || (running.is_none() && unseen.is_none());
@@ -214,21 +215,24 @@ impl Look<'_, '_> {
         } else {
             self.timers.keep(resource);
         }
-        let urgency =
-            if object.is_held_up() || awaits_another { Urgency::Queued } else { Urgency::AtWork };
+        let urgency = if object.is_held_up() || awaits_another {
+            Relevance::Queued
+        } else {
+            Relevance::AtWork
+        };
         let why = running.or(behind).or(unseen);
         wait(urgency, why.as_deref().unwrap_or("may have run on an old copy of its source"))
     }
 
     fn inputs_are_delivered(&self, node: &Node<'_>) -> bool {
-        node.inputs().all(|input| self.standings[input].delivered)
+        node.inputs().all(|input| self.states[input].delivered)
     }
 
     fn note_who_was_asked(&mut self) {
         let rollout = &mut *self.timers.rollout;
         let was_asked = |index: &usize| {
-            let (node, standing) = (&self.graph.nodes[*index], &self.standings[*index]);
-            standing.done || repeats(node.resource, &rollout.token, &standing.suffix).is_some()
+            let (node, state) = (&self.graph.nodes[*index], &self.states[*index]);
+            state.done || repeats(node.resource, &rollout.token, &state.suffix).is_some()
         };
         let asked = match self.graph.order.iter().position(|index| !was_asked(index)) {
             None => Asked::Everything,

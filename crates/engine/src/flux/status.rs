@@ -28,7 +28,7 @@ pub(super) fn behind(graph: &Graph<'_>, node: &Node<'_>, commit: &Commit) -> Opt
         Resource::External(it) => {
             let Resource::Generator(generator) = source? else { return None };
             let written = generator.artifacts.get(&it.object.id)?;
-            (it.artifact.as_ref().map(|it| &it.digest) != Some(written))
+            (it.artifact.as_ref().map(|artifact| &artifact.digest) != Some(written))
                 .then(|| "does not yet show what its generator has built".into())
         }
         Resource::Chart(it) => {
@@ -53,7 +53,8 @@ pub(super) fn seems_behind(graph: &Graph<'_>, node: &Node<'_>) -> bool {
         Resource::Generator(it) => {
             sources_digest(graph, it).is_some_and(|digest| Some(digest) != it.sources_digest)
         }
-        Resource::Release(it) => match graph.source_of(node.resource).map(|it| it.resource) {
+        Resource::Release(it) => match graph.source_of(node.resource).map(|source| source.resource)
+        {
             Some(Resource::Chart(chart)) => chart.revision != it.attempted_revision,
             Some(source) => {
                 source.revision().map(hash_of) != it.attempted_digest.as_deref().map(hash_of)

@@ -49,7 +49,8 @@ fn elsewhere(graph: &Graph<'_>, commit: &Commit, tie: Tie) -> Option<String> {
     if graph.state.source.is_none() {
         return Some(format!("GitRepository {name} does not exist"));
     }
-    let mut judged = graph.followed().filter(|it| it.tie == Some(tie) && is_at_work(graph, it));
+    let mut judged =
+        graph.followed().filter(|node| node.tie == Some(tie) && is_at_work(graph, node));
     let behind = judged.find_map(|node| {
         Some(format!("{} {}", node.resource, status::behind(graph, node, commit)?))
     });

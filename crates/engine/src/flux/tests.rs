@@ -101,13 +101,15 @@ impl Cell {
         let requests = self.look().requests;
         for request in &requests {
             let FluxState { source, git_repositories, kustomizations, .. } = &mut self.state;
-            let sources = source.iter_mut().chain(git_repositories).map(|it| &mut it.object);
-            let mut all = sources.chain(kustomizations.iter_mut().map(|it| &mut it.object));
-            let object = all.find(|it| it.id == request.object.id).unwrap();
+            let sources =
+                source.iter_mut().chain(git_repositories).map(|source| &mut source.object);
+            let mut all = sources
+                .chain(kustomizations.iter_mut().map(|kustomization| &mut kustomization.object));
+            let object = all.find(|object| object.id == request.object.id).unwrap();
             object.requested_at = Some(format!("{TOKEN}{}", request.suffix));
             object.handled_at.clone_from(&object.requested_at);
         }
-        requests.into_iter().map(|it| it.object.id.name).collect()
+        requests.into_iter().map(|request| request.object.id.name).collect()
     }
 
     /// Who is asked, round by round.

@@ -11,7 +11,8 @@ use reading::Judged;
 pub(crate) use reading::{Reading, figure};
 
 use crate::{
-    pass::{Need, Pass},
+    pass::{Pass, both},
+    wait::Need,
     world::{Failure, FailureKind, Series, query},
 };
 
@@ -37,8 +38,8 @@ pub(crate) fn variables<'a>(
 
 /// Queries one cell at one time.
 #[derive(Clone, Copy)]
-pub(crate) struct Probe<'a, 'p> {
-    pub pass: &'p Pass<'a>,
+pub(crate) struct MetricReader<'p> {
+    pub pass: &'p Pass<'p>,
     pub metrics: &'p Metrics,
     pub variables: Variables<'p>,
     pub at: Timestamp,
@@ -46,10 +47,10 @@ pub(crate) struct Probe<'a, 'p> {
     pub retired: &'p [SeriesSelector],
 }
 
-impl<'a, 'p> Probe<'a, 'p> {
+impl<'p> MetricReader<'p> {
     /// For the latest window whose samples can all be queried.
     pub fn latest(
-        pass: &'p Pass<'a>,
+        pass: &'p Pass<'p>,
         metrics: &'p Metrics,
         variables: Variables<'p>,
         retired: &'p [SeriesSelector],
@@ -61,7 +62,7 @@ impl<'a, 'p> Probe<'a, 'p> {
         &self,
         text: &Template,
         sampled_since: Option<Timestamp>,
-    ) -> Result<Result<&'a [Series], Failure>, Need> {
+    ) -> Result<Result<&'p [Series], Failure>, Need> {
         let expression = match text.expand(&self.variables) {
             Ok(expression) => expression,
             Err(error) => return Ok(Err(Failure::refused(error.to_string()))),
@@ -76,12 +77,13 @@ impl<'a, 'p> Probe<'a, 'p> {
         self.read_over(gate, gate.window)
     }
 
-    /// Like [`Probe::read`], but a series with too few events is judged over the shortest of ever
+    /// Like [`MetricReader::read`], but a series with too few events is judged over the shortest of ever
     /// longer windows that has enough, up to `longest`.
     pub fn read_widening(&self, gate: &Gate, longest: Duration) -> Result<Reading, Need> {
         let mut reading = self.read(gate)?;
-        let wanting = reading.series.iter().filter(|(_, it)| it.is_low_traffic());
-        let mut wanting: Vec<_> = wanting.map(|(labels, it)| (labels.clone(), *it)).collect();
+        let wanting = reading.series.iter().filter(|(_, series)| series.is_low_traffic());
+        let mut wanting: Vec<_> =
+            wanting.map(|(labels, series)| (labels.clone(), *series)).collect();
         for window in widening(gate.window, longest).skip(1) {
             if wanting.is_empty() || reading.verdict == Verdict::Breached {
                 break;
@@ -90,12 +92,14 @@ impl<'a, 'p> Probe<'a, 'p> {
             if longer.is_unanswered() {
                 return Ok(longer);
             }
-            let judged = |labels: &String| longer.series.get(labels).filter(|it| it.is_judged());
+            let judged =
+                |labels: &String| longer.series.get(labels).filter(|series| series.is_judged());
             for (labels, now) in wanting.extract_if(.., |(labels, _)| judged(labels).is_some()) {
-                let counts =
-                    |it: &&Judged| it.is_breached() || self.vouches(gate, window, it, &now);
+                let counts = |series: &&Judged| {
+                    series.is_breached() || self.vouches(gate, window, series, &now)
+                };
                 let found = judged(&labels).filter(counts);
-                reading.series.extend(found.map(|it| (labels, *it)));
+                reading.series.extend(found.map(|series| (labels, *series)));
             }
             reading = Reading::worst_of(reading.series);
         }
@@ -115,19 +119,19 @@ impl<'a, 'p> Probe<'a, 'p> {
     }
 
     pub fn read_over(&self, gate: &Gate, window: Duration) -> Result<Reading, Need> {
-        let probe =
+        let reader =
             Self { variables: Variables { window: Some(window), ..self.variables }, ..*self };
         let was_found = std::cell::Cell::new(false);
         let query = |text| {
-            let is_kept = |it: &&Series| !self.retired.iter().any(|gone| gone.selects(&it.labels));
-            let all = probe.query(text, None)?;
+            let is_kept =
+                |series: &&Series| !self.retired.iter().any(|gone| gone.selects(&series.labels));
+            let all = reader.query(text, None)?;
             was_found.set(all.as_ref().is_ok_and(|all| !all.is_empty()));
             Ok(all.map(|all| all.iter().filter(is_kept).collect::<Vec<_>>()))
         };
         let reading = match gate.kind() {
             Some(GateKind::BurnRate(rate)) => {
-                let (bad, total) = (query(&rate.bad), query(&rate.total));
-                let (bad, total) = (bad?, total?);
+                let (bad, total) = both(query(&rate.bad), query(&rate.total))?;
                 bad.and_then(|bad| Ok(reading::burn_rate(rate, gate.on_low_traffic, &bad, &total?)))
             }
             Some(GateKind::Threshold(limit)) => {
@@ -135,7 +139,9 @@ impl<'a, 'p> Probe<'a, 'p> {
             }
             None => Err(Failure::refused("set exactly one of burnRate and threshold")),
         };
-        if was_found.get() && reading.as_ref().is_ok_and(|it| it.verdict == Verdict::Empty) {
+        if was_found.get()
+            && reading.as_ref().is_ok_and(|reading| reading.verdict == Verdict::Empty)
+        {
             return Ok(Reading::of(Verdict::Skipped, ""));
         }
         Ok(reading.unwrap_or_else(|failure| {

@@ -162,7 +162,8 @@ pub(super) fn threshold(limit: &Threshold, series: &[&Series]) -> Reading {
     if limit.min.or(limit.max).is_none() {
         return Reading::of(Verdict::QueryError, "it has no limit");
     }
-    let judge = |it: &&Series| (it.labels.clone(), compare(it.value, limit.min, limit.max));
+    let judge =
+        |series: &&Series| (series.labels.clone(), compare(series.value, limit.min, limit.max));
     Reading::worst_of(worst_of_each(series.iter().map(judge)))
 }
 
@@ -172,7 +173,8 @@ pub(super) fn burn_rate(
     bad: &[&Series],
     total: &[&Series],
 ) -> Reading {
-    let bad: HashMap<_, _> = bad.iter().map(|it| (it.labels.as_str(), it.value)).collect();
+    let bad: HashMap<_, _> =
+        bad.iter().map(|series| (series.labels.as_str(), series.value)).collect();
     let (budget, needed) = ((100.0 - rate.objective) / 100.0, f64::from(rate.min_events));
     // Rounded, so that a rate exactly at the limit is not breached by the last bit of a division.
     let burn = |bad: f64, all: f64| {

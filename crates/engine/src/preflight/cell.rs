@@ -1,13 +1,18 @@
 //! Checks of one cell: that it answers, grants enough, and has what the tests need.
 
-use cellwise_api::{CheckName, CheckResult, Cluster, FluxKind, Name, TestKind, Upgrader};
+use cellwise_api::{Change, CheckName, CheckResult, Cluster, FluxKind, Name, TestKind, Upgrader};
 use cellwise_guardrails::Kind;
 
-use super::{Checks, Occasion, nodes, or_fault};
+use super::{
+    checks::{Checks, or_fault},
+    findings::Occasion,
+    nodes,
+};
 use crate::{
     fleet::Member,
-    pass::{Need, all},
-    wait::list,
+    pass::all,
+    text::list,
+    wait::Need,
     world::{Permission, query},
 };
 
@@ -45,7 +50,7 @@ impl Checks<'_, '_> {
         if full {
             let forbidden = flux.as_ref().map_or(&[][..], |state| &state.forbidden);
             let (result, message) = granted(denied, forbidden);
-            self.found.record(CheckName::CellPermissions, cell, result, message);
+            self.found.add_result(CheckName::CellPermissions, cell, result, message);
             self.test_resources(member)?;
         }
         self.flux(member, flux.map(|state| &**state))?;
@@ -58,7 +63,7 @@ impl Checks<'_, '_> {
                 for (name, result, message) in
                     nodes::check(self.environment.spec.nodes.as_ref(), all)
                 {
-                    self.found.record(name, cell, result, message);
+                    self.found.add_result(name, cell, result, message);
                 }
             }
             Err(fault) => self.found.add(CheckName::ControlPlaneNodes, cell, Err(fault)),
@@ -85,14 +90,19 @@ impl Checks<'_, '_> {
                 need(verb, KUSTOMIZE, "kustomizations", None),
             ]);
         }
-        let upgrader = self.release.spec.upgrade.and_then(|it| cluster.upgrader(it.component));
+        let upgrader = match self.release.spec.change() {
+            Some(Change::Upgrade(upgrade)) => cluster.upgrader(upgrade.component),
+            Some(Change::Commit(_) | Change::RollbackOf(_)) | None => None,
+        };
         if let Some(Upgrader::TalosNodes(_)) = upgrader {
             needed.push(need("patch", "", "nodes", None));
         }
         if self.environment.spec.guardrails.is_some() {
             needed.push(need("list", "", "namespaces", None));
             needed.extend(
-                Kind::LISTED.map(Kind::resource).map(|it| need("list", it.group, it.plural, None)),
+                Kind::LISTED
+                    .map(Kind::resource)
+                    .map(|kind| need("list", kind.group, kind.plural, None)),
             );
             needed.extend(
                 self.environment
@@ -129,7 +139,7 @@ impl Checks<'_, '_> {
                         .collect();
                     or_fault(self.pass.ask(query::SecretKeys { secret, keys })?)
                         .err()
-                        .map(|it| (CheckResult::Failed, it))
+                        .map(|fault| (CheckResult::Failed, fault))
                 }
                 Some(TestKind::Job(job)) => {
                     let (cluster, name) = (member.cluster.clone(), &job.from_cron_job);
@@ -164,7 +174,7 @@ impl Checks<'_, '_> {
             faults.push((CheckResult::Passed, "what the tests need exists".into()));
         }
         for (result, message) in faults {
-            self.found.record(CheckName::TestResources, Some(member.name()), result, message);
+            self.found.add_result(CheckName::TestResources, Some(member.name()), result, message);
         }
         Ok(())
     }
@@ -179,9 +189,11 @@ fn watch_sources(cluster: &Cluster) -> Permission {
 fn granted(denied: &[Permission], forbidden: &[FluxKind]) -> (CheckResult, String) {
     const REMEDY: &str = "apply the roles of deploy/cell/ in the cell";
     if !denied.is_empty() {
-        let denied = denied.iter().map(|it| match &it.namespace {
-            Some(namespace) => format!("{} {} in {namespace}", it.verb, it.resource),
-            None => format!("{} {}", it.verb, it.resource),
+        let denied = denied.iter().map(|permission| match &permission.namespace {
+            Some(namespace) => {
+                format!("{} {} in {namespace}", permission.verb, permission.resource)
+            }
+            None => format!("{} {}", permission.verb, permission.resource),
         });
         (CheckResult::Failed, format!("the operator may not {}; {REMEDY}", list(denied)))
     } else if !forbidden.is_empty() {

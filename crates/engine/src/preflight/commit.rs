@@ -1,25 +1,32 @@
 //! Checks of the commit: it exists, is on the main branch, is signed and is no downgrade.
 
-use cellwise_api::{Branch, CheckName, Commit, Message};
+use cellwise_api::{Branch, Change, CheckName, Commit, Message};
 
-use super::{Checks, Occasion, or_fault};
+use super::{
+    checks::{Checks, or_fault},
+    findings::Occasion,
+};
 use crate::{
     fleet::Member,
-    pass::{Need, Reply, all},
+    pass::{Reply, all},
+    wait::Need,
     world::{Signature, query},
 };
 
 impl<'a> Checks<'a, '_> {
     pub(super) fn commit(&mut self) -> Result<(), Need> {
         let mut asked = vec![self.push_access()];
-        let exists = match &self.release.spec.commit {
-            Some(commit) => self.exists(commit)?,
-            None => self.replaced_commits_exist()?,
+        let change = self.release.spec.change();
+        let exists = match change {
+            Some(Change::Commit(commit)) => self.exists(commit)?,
+            _ => self.replaced_commits_exist()?,
         };
-        match &self.release.spec.commit {
-            Some(commit) if exists => asked.extend([self.on_branch(commit), self.signed(commit)]),
-            other => {
-                let why = if other.is_some() {
+        match change {
+            Some(Change::Commit(commit)) if exists => {
+                asked.extend([self.on_branch(commit), self.signed(commit)]);
+            }
+            _ => {
+                let why = if let Some(Change::Commit(_)) = change {
                     "the commit was not found"
                 } else {
                     "the cells ran these commits before"
@@ -41,10 +48,10 @@ impl<'a> Checks<'a, '_> {
     pub(super) fn repository(&mut self) -> Result<(), Need> {
         let (repository, pass) = (self.repository, self.pass);
         let exists = |branch: &Branch, remedy: &str| {
-            let tip =
+            let head =
                 pass.ask(query::Tip { repository: repository.clone(), branch: branch.clone() })?;
-            Ok(or_fault(tip).and_then(|tip| match tip {
-                Some(tip) => Ok(format!("branch {branch} is at {}", tip.short())),
+            Ok(or_fault(head).and_then(|head| match head {
+                Some(head) => Ok(format!("branch {branch} is at {}", head.short())),
                 None => Err(format!("branch {branch} does not exist; {remedy}")),
             }))
         };
@@ -72,7 +79,8 @@ impl<'a> Checks<'a, '_> {
     }
 
     fn push_access(&mut self) -> Result<(), Need> {
-        let Some(branch) = self.fleet.in_service().next().map(|it| it.cluster.branch.clone())
+        let Some(branch) =
+            self.fleet.in_service().next().map(|member| member.cluster.branch.clone())
         else {
             return Ok(());
         };
@@ -118,7 +126,7 @@ impl<'a> Checks<'a, '_> {
             .pass
             .ask(query::Tip { repository: self.repository.clone(), branch: branch.clone() })?
         {
-            Ok(Some(tip)) => or_fault(self.contains(tip, commit)?).and_then(|reachable| {
+            Ok(Some(head)) => or_fault(self.contains(head, commit)?).and_then(|reachable| {
                 if *reachable {
                     Ok(format!("{short} is on {branch}"))
                 } else {
@@ -166,11 +174,11 @@ impl<'a> Checks<'a, '_> {
     fn no_downgrade(&mut self, member: &Member<'_>, exists: bool) -> Result<(), Need> {
         const NAME: CheckName = CheckName::NoDowngrade;
         let (cell, branch) = (Some(member.name()), &member.cluster.branch);
-        let tip = self
+        let head = self
             .pass
             .ask(query::Tip { repository: self.repository.clone(), branch: branch.clone() })?;
-        let (tip, target) = match (tip, &member.target) {
-            (Ok(Some(tip)), Some(target)) if exists => (tip, target),
+        let (head, target) = match (head, &member.target) {
+            (Ok(Some(head)), Some(target)) if exists => (head, target),
             (Ok(None), _) => {
                 let fault = format!(
                     "branch {branch} does not exist; create it at the commit that the cell runs"
@@ -188,29 +196,29 @@ impl<'a> Checks<'a, '_> {
                 return Ok(());
             }
         };
-        if self.release.spec.rollback_of.is_some() {
+        if let Some(Change::RollbackOf(_)) = self.release.spec.change() {
             let recorded =
                 self.environment.status.as_ref().and_then(|status| status.cell(member.name()));
-            let finding = if tip == target
-                || recorded.is_some_and(|recorded| recorded.commit == *tip)
+            let finding = if head == target
+                || recorded.is_some_and(|recorded| recorded.commit == *head)
             {
                 Ok("the branch is where the undone Release left it".into())
             } else {
                 Err(format!(
                     "someone moved branch {branch} to {} since, and a rollback would overwrite that; move it back, \
                      or release a commit that reverts the change",
-                    tip.short()
+                    head.short()
                 ))
             };
             self.found.add(NAME, cell, finding);
             return Ok(());
         }
-        match or_fault(self.contains(target, tip)?) {
+        match or_fault(self.contains(target, head)?) {
             Ok(false) => {
                 let fault = format!(
                     "{} does not descend from {}, where branch {branch} is; release a commit that does, or use rollbackOf",
                     target.short(),
-                    tip.short()
+                    head.short()
                 );
                 self.found.rule_out(NAME, cell, fault);
             }

@@ -1,13 +1,14 @@
 //! Checks that a cell's Flux will follow its branch, and is healthy.
 
-use cellwise_api::{CheckName, CheckResult, Cluster, Direction, FluxKind, Truth};
+use cellwise_api::{Change, CheckName, CheckResult, Cluster, Direction, FluxKind, Truth};
 
-use super::{Checks, Finding, unfollowed};
+use super::{checks::Checks, findings::Finding, unfollowed};
 use crate::{
     fleet::{Member, Turn},
     flux::{self, Following, Graph, Resource, Tie},
-    pass::{Need, Reply},
-    wait::list,
+    pass::Reply,
+    text::list,
+    wait::Need,
     world::{ChangeSet, FluxState, Kustomization, query},
 };
 
@@ -51,7 +52,7 @@ impl<'a> Checks<'a, '_> {
             self.found.skip(CheckName::FluxHealthy, cell, "the branch cannot be read");
         }
         // A safeguard, since a patch in another file may undo what this one says.
-        if let Some(fault) = changes.and_then(|it| repoints(it.ok()?, member.cluster)) {
+        if let Some(fault) = changes.and_then(|reply| repoints(reply.ok()?, member.cluster)) {
             self.found.add(CheckName::FluxHealthy, cell, Err(fault));
         }
         Ok(())
@@ -59,7 +60,8 @@ impl<'a> Checks<'a, '_> {
 
     /// What the Release will change in a cell. A rollback returns to what has run there before.
     fn changes(&self, member: &Member<'_>) -> Result<Option<Reply<'a, ChangeSet>>, Need> {
-        let moves = member.turn == Turn::Waiting && self.release.spec.rollback_of.is_none();
+        let moves = member.turn == Turn::Waiting
+            && !matches!(self.release.spec.change(), Some(Change::RollbackOf(_)));
         let ends = member.commit.clone().zip(member.target.clone());
         let Some((from, to)) = ends.filter(|(from, to)| moves && from != to) else {
             return Ok(None);
@@ -80,7 +82,7 @@ impl<'a> Checks<'a, '_> {
             self.found.add(name, Some(member.name()), finding);
         }
         for warning in warnings {
-            self.found.record(name, Some(member.name()), CheckResult::Warning, warning);
+            self.found.add_result(name, Some(member.name()), CheckResult::Warning, warning);
         }
     }
 }
@@ -122,12 +124,13 @@ fn source(state: &FluxState, member: &Member<'_>) -> Finding {
 
 fn repoints(changes: &ChangeSet, cluster: &Cluster) -> Option<String> {
     let Cluster { git_repository: name, branch, .. } = cluster;
-    let edit = changes.repointed.iter().find(|it| {
-        it.from == branch.as_str()
-            && it.id.name == name.name.as_str()
-            && ["", name.namespace.as_str()].contains(&it.id.namespace.as_str())
+    let edit = changes.repointed.iter().find(|edit| {
+        edit.from == branch.as_str()
+            && edit.id.name == name.name.as_str()
+            && ["", name.namespace.as_str()].contains(&edit.id.namespace.as_str())
     })?;
-    let to = edit.to.as_ref().map_or("a fixed revision".into(), |it| format!("branch {it}"));
+    let to =
+        edit.to.as_ref().map_or("a fixed revision".into(), |branch| format!("branch {branch}"));
     Some(format!(
         "in {}, the commit points GitRepository {name} at {to}, so the cell would leave branch {branch} and could not be rolled back; release a commit that keeps spec.ref",
         edit.path
@@ -135,8 +138,12 @@ fn repoints(changes: &ChangeSet, cluster: &Cluster) -> Option<String> {
 }
 
 fn kustomizations(graph: &Graph<'_>) -> Finding {
-    let own = applied(graph).filter(|it| graph.is_core(Resource::Kustomization(it)));
-    let suspended: Vec<_> = own.filter(|it| it.object.suspended).map(|it| &it.object.id).collect();
+    let own = applied(graph)
+        .filter(|kustomization| graph.is_core(Resource::Kustomization(kustomization)));
+    let suspended: Vec<_> = own
+        .filter(|kustomization| kustomization.object.suspended)
+        .map(|kustomization| &kustomization.object.id)
+        .collect();
     match suspended.first() {
         Some(first) => Err(format!(
             "Kustomization {} is suspended; run `flux resume kustomization {} -n {}`",
@@ -169,7 +176,7 @@ fn healthy(graph: &Graph<'_>, member: &Member<'_>) -> Option<Finding> {
         return Some(Err(format!("{why}; {remedy}")));
     }
     let others =
-        graph.followed().filter(|it| it.tie > Some(Tie::Spec) && !graph.is_core(it.resource));
+        graph.followed().filter(|node| node.tie > Some(Tie::Spec) && !graph.is_core(node.resource));
     let idle = others.filter(|node| !node.changes_by_spec_alone()).filter_map(|node| {
         Some(format!("{} {}", node.resource, node.resource.object().idleness()?))
     });
@@ -180,14 +187,15 @@ fn healthy(graph: &Graph<'_>, member: &Member<'_>) -> Option<Finding> {
         )));
     }
     // A HelmRelease checks its own workloads, and is waited for.
-    let only_helm = |it: &Kustomization| {
-        it.unchecked.is_empty()
+    let only_helm = |kustomization: &Kustomization| {
+        kustomization.unchecked.is_empty()
             && graph.state.sees(FluxKind::HelmRelease)
-            && it.flux_objects.iter().any(|it| it.kind == FluxKind::HelmRelease)
+            && kustomization.flux_objects.iter().any(|object| object.kind == FluxKind::HelmRelease)
     };
-    let blind =
-        applied(graph).filter(|it| it.owns_workloads && !it.checks_health && !only_helm(it));
-    let blind = list(blind.map(|it| &it.object.id));
+    let blind = applied(graph).filter(|kustomization| {
+        kustomization.owns_workloads && !kustomization.checks_health && !only_helm(kustomization)
+    });
+    let blind = list(blind.map(|kustomization| &kustomization.object.id));
     Some(if blind.is_empty() {
         Ok("the Kustomizations are healthy at the branch's tip".into())
     } else {
@@ -199,9 +207,14 @@ fn healthy(graph: &Graph<'_>, member: &Member<'_>) -> Option<Finding> {
 
 /// Objects whose Ready vouches for only some of their workloads.
 fn half_checked(graph: &Graph<'_>) -> Vec<String> {
-    let missed = applied(graph).filter(|it| it.checks_health).flat_map(|it| {
-        it.unchecked.iter().map(|workload| format!("{workload} of Kustomization {}", it.object.id))
-    });
+    let missed = applied(graph).filter(|kustomization| kustomization.checks_health).flat_map(
+        |kustomization| {
+            kustomization
+                .unchecked
+                .iter()
+                .map(|workload| format!("{workload} of Kustomization {}", kustomization.object.id))
+        },
+    );
     let hasty = graph.followed().filter(|node| {
         node.tie == Some(Tie::Content)
             && matches!(node.resource, Resource::Release(it) if it.disables_wait)
@@ -212,7 +225,7 @@ fn half_checked(graph: &Graph<'_>) -> Vec<String> {
             "is in no health check, so it may be broken while Flux is Ready; set spec.wait: true",
         ),
         (
-            list(hasty.map(|it| it.resource)),
+            list(hasty.map(|node| node.resource)),
             "does not wait for its workloads, so they may be broken while it is Ready; remove spec.upgrade.disableWait",
         ),
     ];

@@ -1,13 +1,14 @@
 //! Checks that the other cells can take a drained cell's load, and that the queries work.
 
-use cellwise_api::{CheckName, CheckResult, Gate, GateMode, Method, OnLowTraffic, Verdict};
+use cellwise_api::{Change, CheckName, CheckResult, Gate, GateMode, Method, OnLowTraffic, Verdict};
 
-use super::{Checks, or_fault};
+use super::checks::{Checks, or_fault};
 use crate::{
     fleet::{Drain, Member, load},
-    gate::{Probe, variables},
-    pass::{Need, all},
-    wait::list,
+    gate::{MetricReader, variables},
+    pass::all,
+    text::list,
+    wait::Need,
     world::{Autoscaler, query},
 };
 
@@ -22,7 +23,7 @@ impl<'p> Checks<'_, 'p> {
                 == 1;
         let hint = if alone { ", or create a Release with inPlace: true" } else { "" };
         for drain in &drains {
-            let fits = drain.away.as_ref().map(|_| "its quarters fit on the other cells".into());
+            let fits = drain.routing.as_ref().map(|_| "its quarters fit on the other cells".into());
             self.found.add(
                 CheckName::Capacity,
                 Some(&drain.cell),
@@ -36,11 +37,12 @@ impl<'p> Checks<'_, 'p> {
         for member in self
             .fleet
             .serving()
-            .filter(|it| it.method != Method::OutOfService && !it.is_under_repair())
+            .filter(|member| member.method != Method::OutOfService && !member.is_under_repair())
         {
-            let now = load(&self.fleet.away, member.name());
-            let then =
-                |drain: &Drain| drain.away.as_ref().map_or(now, |away| load(away, member.name()));
+            let now = load(&self.fleet.drained, member.name());
+            let then = |drain: &Drain| {
+                drain.routing.as_ref().map_or(now, |away| load(away, member.name()))
+            };
             // A later drain's stand-ins are judged then, on the revision that they have by then.
             if drains.first().is_some_and(|next| then(next) > now) {
                 asked.push(self.stand_in_gates(member));
@@ -61,16 +63,17 @@ impl<'p> Checks<'_, 'p> {
         let (spec, cell) = (&self.environment.spec, Some(member.name()));
         let (Some(metrics), Some(commit)) = (&spec.metrics, &member.commit) else { return Ok(()) };
         let variables = variables(spec, member.name(), commit);
-        let probe = Probe::latest(self.pass, metrics, variables, &self.release.spec.retires);
+        let reader =
+            MetricReader::latest(self.pass, metrics, variables, &self.release.spec.retires);
         // Under `Fail`, traffic that needs a longer window here would fail the first quarter.
         let read = |gate: &Gate| match gate.on_low_traffic {
-            OnLowTraffic::Wait => probe.read_widening(gate, gate.window * LONGEST_WINDOWS),
-            OnLowTraffic::Fail | OnLowTraffic::Skip => probe.read(gate),
+            OnLowTraffic::Wait => reader.read_widening(gate, gate.window * LONGEST_WINDOWS),
+            OnLowTraffic::Fail | OnLowTraffic::Skip => reader.read(gate),
         };
         let enforced = self.gates().filter(|gate| gate.mode == GateMode::Enforce);
         let mut readings = all(enforced.map(|gate| Ok((gate, read(gate)?))))?;
         let has_retired = !self.release.spec.retires.is_empty()
-            && self.release.spec.commit.as_ref() == Some(commit);
+            && self.release.spec.change() == Some(Change::Commit(commit));
         readings.retain(|(gate, reading)| {
             let is_excused = (reading.verdict == Verdict::Empty && has_retired)
                 || (reading.is_low_traffic() && gate.on_low_traffic == OnLowTraffic::Skip);
@@ -94,10 +97,10 @@ impl<'p> Checks<'_, 'p> {
         let autoscalers =
             or_fault(self.pass.ask(query::Autoscalers { cluster: member.cluster.clone() })?);
         let finding = autoscalers.and_then(|autoscalers| {
-            let short = autoscalers.iter().filter_map(|it| {
-                let needed = replicas_needed(it, now, peak);
-                (needed > f64::from(it.max_replicas))
-                    .then(|| format!("HorizontalPodAutoscaler {} would need {needed} replicas and allows {}", it.id, it.max_replicas))
+            let short = autoscalers.iter().filter_map(|autoscaler| {
+                let needed = replicas_needed(autoscaler, now, peak);
+                (needed > f64::from(autoscaler.max_replicas))
+                    .then(|| format!("HorizontalPodAutoscaler {} would need {needed} replicas and allows {}", autoscaler.id, autoscaler.max_replicas))
             });
             match list(short) {
                 short if short.is_empty() => Ok("the autoscalers have room".into()),
@@ -117,10 +120,15 @@ impl<'p> Checks<'_, 'p> {
             self.found.skip(CheckName::Queries, None, "the cell's commit cannot be read");
             return Ok(());
         };
-        let probe = Probe::latest(self.pass, metrics, variables(spec, member.name(), commit), &[]);
-        let connections =
-            spec.traffic.connections.as_ref().map(|it| probe.query(&it.series, None)).transpose();
-        let readings = all(self.gates().map(|gate| Ok((gate, probe.read(gate)?))))?;
+        let reader =
+            MetricReader::latest(self.pass, metrics, variables(spec, member.name(), commit), &[]);
+        let connections = spec
+            .traffic
+            .connections
+            .as_ref()
+            .map(|connections| reader.query(&connections.series, None))
+            .transpose();
+        let readings = all(self.gates().map(|gate| Ok((gate, reader.read(gate)?))))?;
         let mut faults = Vec::new();
         for (gate, reading) in readings {
             if matches!(reading.verdict, Verdict::QueryError | Verdict::Unavailable) {
@@ -149,7 +157,7 @@ impl<'p> Checks<'_, 'p> {
             faults.push((CheckResult::Passed, "the backend accepts the queries".into()));
         }
         for (result, message) in faults {
-            self.found.record(CheckName::Queries, None, result, message);
+            self.found.add_result(CheckName::Queries, None, result, message);
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use cellwise_api::{CheckName, CheckResult, ComputeNodes, ManagementNodes, Nodes, RackThreshold};
 
-use super::Finding;
+use super::findings::Finding;
 use crate::{
-    wait::list,
+    text::list,
     world::{CONTROL_PLANE_LABEL, Node, NodeFault},
 };
 
@@ -32,7 +32,8 @@ pub(super) fn check(
     let managers = rules.and_then(|rules| rules.management.as_ref());
     found.extend(managers.map(|rule| entry(CheckName::ManagementNodes, management(rule, nodes))));
     if let Some(rule) = rules.and_then(|rules| rules.compute.as_ref()) {
-        let is_manager = |node: &Node| managers.is_some_and(|it| it.selector.matches(&node.labels));
+        let is_manager =
+            |node: &Node| managers.is_some_and(|managers| managers.selector.matches(&node.labels));
         let workers = nodes.iter().filter(|node| !is_control_plane(node) && !is_manager(node));
         found.push(entry(CheckName::ComputeNodes, compute(rule, workers)));
     }
@@ -46,7 +47,8 @@ fn is_control_plane(node: &Node) -> bool {
 fn control_plane(rules: Option<&Nodes>, nodes: &[Node]) -> Finding {
     let spares = rules.and_then(|rules| rules.spare_selector.as_ref());
     let excused = |node: &Node| {
-        node.faults == [NodeFault::Cordoned] && spares.is_some_and(|it| it.matches(&node.labels))
+        node.faults == [NodeFault::Cordoned]
+            && spares.is_some_and(|spares| spares.matches(&node.labels))
     };
     let counted: Vec<_> =
         nodes.iter().filter(|node| is_control_plane(node) && !excused(node)).collect();

@@ -3,22 +3,28 @@
 mod nexus;
 
 use cellwise_api::{
-    CheckName, CheckResult, Component, Method, Unfinished, Upgrade, Upgrader, Version,
+    Change, CheckName, CheckResult, Component, Method, Unfinished, Upgrade, Upgrader, Version,
 };
 
-use super::{Checks, Finding, Occasion, nodes, or_fault};
+use super::{
+    checks::{Checks, or_fault},
+    findings::{Finding, Occasion},
+    nodes,
+};
 use crate::{
     fleet::{Member, Turn},
-    pass::{Need, all},
-    wait::{list, time},
+    pass::all,
+    text::{list, time},
+    wait::Need,
     world::{PartCondition, PlatformState, Prospects, query},
 };
 
 impl<'p> Checks<'_, 'p> {
     pub(super) fn platforms(&mut self) -> Result<(), Need> {
         let paused = self.occasion == Occasion::Pause;
-        let members = self.fleet.in_service().filter(|it| !paused || it.turn == Turn::InHand);
-        let Some(upgrade) = self.release.spec.upgrade else {
+        let members =
+            self.fleet.in_service().filter(|member| !paused || member.turn == Turn::InHand);
+        let Some(Change::Upgrade(&upgrade)) = self.release.spec.change() else {
             return all(members.map(|member| self.no_upgrade_is_left_running(member))).map(drop);
         };
         let asked: Vec<_> = members.map(|member| self.platform(member, upgrade)).collect();
@@ -36,7 +42,7 @@ impl<'p> Checks<'_, 'p> {
     fn no_upgrade_is_left_running(&mut self, member: &Member<'_>) -> Result<(), Need> {
         let unfinished = self.unfinished(member).filter(|_| member.turn == Turn::Waiting);
         let Some(&Unfinished { component, version, .. }) =
-            unfinished.filter(|it| member.cluster.upgrader(it.component).is_some())
+            unfinished.filter(|unfinished| member.cluster.upgrader(unfinished.component).is_some())
         else {
             return Ok(());
         };
@@ -77,8 +83,8 @@ impl<'p> Checks<'_, 'p> {
         state: &PlatformState,
     ) -> Result<(), String> {
         let unfinished = self.unfinished(member).filter(|_| member.turn == Turn::Waiting);
-        let Some((node, launch)) =
-            unfinished.and_then(|it| it.node.as_ref().zip(it.launched.as_ref()))
+        let Some((node, launch)) = unfinished
+            .and_then(|unfinished| unfinished.node.as_ref().zip(unfinished.launched.as_ref()))
         else {
             return Ok(());
         };
@@ -86,7 +92,7 @@ impl<'p> Checks<'_, 'p> {
         let unchanged = state
             .parts
             .iter()
-            .any(|it| it.id.name.as_ref() == Some(node) && it.mark == launch.mark);
+            .any(|part| part.id.name.as_ref() == Some(node) && part.mark == launch.mark);
         let until =
             self.environment.spec.upgrade_timeouts.unwrap_or_default().node.after(launch.time);
         if is_known || !unchanged || self.pass.reached(until) {
@@ -127,14 +133,18 @@ impl<'p> Checks<'_, 'p> {
         let (state, offer) = (or_fault(state?), offer.transpose()?.map(or_fault));
         gate?;
 
-        let continues = self
-            .unfinished(member)
-            .is_some_and(|it| (it.component, it.version) == (component, upgrade.version));
+        let continues = self.unfinished(member).is_some_and(|unfinished| {
+            (unfinished.component, unfinished.version) == (component, upgrade.version)
+        });
         self.found.add(
             CheckName::PlatformReady,
             cell,
-            state.clone().and_then(|it| {
-                self.nothing_works_unseen(member, it).and(ready(it, upgrader, continues || paused))
+            state.clone().and_then(|state| {
+                self.nothing_works_unseen(member, state).and(ready(
+                    state,
+                    upgrader,
+                    continues || paused,
+                ))
             }),
         );
         let Ok(state) = state else {
@@ -155,7 +165,9 @@ impl<'p> Checks<'_, 'p> {
             let finding = match &offer {
                 None => fits_on_talos(state, upgrade),
                 Some(_) if state.paused => Ok("the upgrade to it has begun".into()),
-                Some(offer) => offer.clone().and_then(|it| on_offer(state, it, upgrade.version)),
+                Some(offer) => {
+                    offer.clone().and_then(|offer| on_offer(state, offer, upgrade.version))
+                }
             };
             self.found.add(CheckName::VersionAvailable, cell, finding);
         }
@@ -171,7 +183,9 @@ impl<'p> Checks<'_, 'p> {
     fn talos_health(&mut self, member: &Member<'_>, upgrade: Upgrade) -> Result<(), Need> {
         let cell = Some(member.name());
         // The cordon of a node that was left in hand would fail it, and only this Release lifts that.
-        if member.is_under_repair() || self.unfinished(member).is_some_and(|it| it.node.is_some()) {
+        if member.is_under_repair()
+            || self.unfinished(member).is_some_and(|unfinished| unfinished.node.is_some())
+        {
             self.found.skip(
                 CheckName::TalosHealth,
                 cell,
@@ -196,7 +210,7 @@ impl<'p> Checks<'_, 'p> {
         let cell = Some(member.name());
         let resources = offer.nexus.iter().flat_map(nexus::check_resources);
         for (result, message) in resources.chain(offer.resources.iter().cloned()) {
-            self.found.record(CheckName::PlatformResources, cell, result, message);
+            self.found.add_result(CheckName::PlatformResources, cell, result, message);
         }
         let machines = match (&offer.nexus, &offer.machines) {
             (Some(inventory), _) => nexus::check_machines(inventory),
@@ -208,25 +222,26 @@ impl<'p> Checks<'_, 'p> {
             return;
         }
         for (_, result, message) in machines {
-            self.found.record(CheckName::Machines, cell, result, message);
+            self.found.add_result(CheckName::Machines, cell, result, message);
         }
     }
 
     fn upgrade_as_a_whole(&mut self, upgrade: Upgrade) {
-        let on_talos =
-            |it: &Member<'_>| it.cluster.platform.as_ref().is_some_and(|it| it.talos.is_some());
+        let on_talos = |member: &Member<'_>| {
+            member.cluster.platform.as_ref().is_some_and(|platform| platform.talos.is_some())
+        };
         if upgrade.health_client_side_only && !self.fleet.members.iter().any(on_talos) {
             let message = "upgrade.healthClientSideOnly changes nothing, since no cell runs Talos";
-            self.found.record(CheckName::TalosHealth, None, CheckResult::Warning, message);
+            self.found.add_result(CheckName::TalosHealth, None, CheckResult::Warning, message);
         }
-        let serving = self.fleet.serving().filter(|it| it.method != Method::OutOfService);
-        let mut commits: Vec<_> = serving.filter_map(|it| it.commit.as_ref()).collect();
+        let serving = self.fleet.serving().filter(|member| member.method != Method::OutOfService);
+        let mut commits: Vec<_> = serving.filter_map(|member| member.commit.as_ref()).collect();
         commits.sort();
         commits.dedup();
         let finding = if commits.len() > 1 {
             Err(format!(
                 "the cells run {}, so each drain would switch clients between them; release one commit first",
-                list(commits.iter().map(|it| it.short()))
+                list(commits.iter().map(|commit| commit.short()))
             ))
         } else {
             Ok("the cells run one commit".into())
@@ -290,7 +305,7 @@ fn ruled_out(state: &PlatformState, upgrader: Upgrader<'_>, target: Version) -> 
 fn on_offer(state: &PlatformState, offer: &Prospects, target: Version) -> Finding {
     // Once the first part has it, the platform no longer lists it.
     if offer.offered.contains(&target)
-        || state.parts.first().is_some_and(|it| it.version == Some(target))
+        || state.parts.first().is_some_and(|part| part.version == Some(target))
     {
         return Ok(format!("the platform offers {target}"));
     }

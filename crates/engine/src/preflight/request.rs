@@ -1,16 +1,12 @@
 //! Checks of the Environment and of the Release's own fields.
 
-use cellwise_api::{
-    Change, CheckName, CheckResult, EnvironmentStatus, Method, Receiver, ReleaseSpec, Upgraded,
-};
+use cellwise_api::{Change, CheckName, CheckResult, EnvironmentStatus, Method, Receiver, Upgraded};
 
-use super::{Checks, Finding, Occasion, or_fault};
-use crate::{
-    environment::fault_or_outage,
-    pass::{Need, all},
-    wait::list,
-    world::query,
+use super::{
+    checks::{Checks, or_fault},
+    findings::{Finding, Occasion},
 };
+use crate::{environment::fault_or_outage, pass::all, text::list, wait::Need, world::query};
 
 impl Checks<'_, '_> {
     pub(super) fn environment(&mut self) -> Result<(), Need> {
@@ -29,7 +25,7 @@ impl Checks<'_, '_> {
         if let Some(promoted) = promoted? {
             self.found.add(CheckName::Promoted, None, promoted);
         }
-        if let Some(fault) = self.hopeless_request() {
+        if let Some(fault) = self.impossible_request() {
             self.found.rule_out(CheckName::RequestValid, None, fault);
         } else {
             self.found.add(CheckName::RequestValid, None, self.request_fits());
@@ -52,12 +48,12 @@ impl Checks<'_, '_> {
                     format!("receiver {} is told nothing: {failure}", receiver.name),
                 ),
             };
-            self.found.record(CheckName::Receivers, None, result, message);
+            self.found.add_result(CheckName::Receivers, None, result, message);
         }
         Ok(())
     }
 
-    fn hopeless_request(&self) -> Option<String> {
+    fn impossible_request(&self) -> Option<String> {
         use cellwise_api::CannotUndo;
         match self.release.spec.change() {
             None => Some("spec: set exactly one of commit, rollbackOf and upgrade".into()),
@@ -77,8 +73,10 @@ impl Checks<'_, '_> {
 
     fn request_fits(&self) -> Finding {
         let (spec, gates) = (&self.release.spec, &self.environment.spec.gates);
-        if let Some(waiver) =
-            spec.waived_gates.iter().find(|it| !gates.iter().any(|gate| gate.name == it.name))
+        if let Some(waiver) = spec
+            .waived_gates
+            .iter()
+            .find(|waiver| !gates.iter().any(|gate| gate.name == waiver.name))
         {
             let known = list(gates.iter().map(|gate| &gate.name));
             return Err(format!(
@@ -87,7 +85,7 @@ impl Checks<'_, '_> {
             ));
         }
         let deleting = self.environment.metadata.deletion_timestamp.is_some();
-        if deleting && self.occasion == Occasion::Start && self.fleet.away.is_empty() {
+        if deleting && self.occasion == Occasion::Start && self.fleet.drained.is_empty() {
             return Err(format!(
                 "Environment {} is being deleted; create it again",
                 spec.environment
@@ -104,20 +102,21 @@ impl Checks<'_, '_> {
 
     fn promoted(&self) -> Result<Option<Finding>, Need> {
         let spec = &self.release.spec;
-        let change = spec
-            .commit
-            .as_ref()
-            .map(|it| it.short().to_owned())
-            .or(spec.upgrade.map(|it| it.to_string()));
-        let (Some(from), Some(short)) = (&self.environment.spec.promote_from, change) else {
+        let Some((from, change)) = self.environment.spec.promote_from.as_ref().zip(spec.change())
+        else {
             return Ok(None);
+        };
+        let short = match change {
+            Change::Commit(commit) => commit.short().to_owned(),
+            Change::Upgrade(upgrade) => upgrade.to_string(),
+            Change::RollbackOf(_) => return Ok(None),
         };
         let name = &from.environment;
         let earlier = or_fault(self.pass.ask(query::Environment { name: name.clone() })?);
         Ok(Some(earlier.and_then(|earlier| {
             let missing = || format!("promoteFrom names Environment {name}, which does not exist; create it, or correct the name");
             let status = earlier.as_ref().ok_or_else(missing)?.status.as_ref();
-            match status.and_then(|status| delivered_by(spec, status)) {
+            match status.and_then(|status| delivered_by(change, status)) {
                 Some(release) => Ok(format!("{short} succeeded in Environment {name}, by Release {release}")),
                 None => Err(format!("{short} has not succeeded in Environment {name}; release it there first")),
             }
@@ -126,15 +125,18 @@ impl Checks<'_, '_> {
 }
 
 /// The Release that brought the same change to an Environment.
-fn delivered_by<'a>(spec: &ReleaseSpec, status: &'a EnvironmentStatus) -> Option<&'a String> {
-    if let Some(upgrade) = spec.upgrade {
-        let same =
-            |it: &&Upgraded| (it.component, it.version) == (upgrade.component, upgrade.version);
-        return status.upgraded.iter().rfind(same).map(|it| &it.release);
+fn delivered_by<'a>(change: Change<'_>, status: &'a EnvironmentStatus) -> Option<&'a String> {
+    match change {
+        Change::Commit(commit) => {
+            let same = status.succeeded.iter().rfind(|success| success.commit == *commit);
+            same.map(|success| &success.release)
+        }
+        Change::Upgrade(upgrade) => {
+            let is_same = |done: &&Upgraded| {
+                done.component == upgrade.component && done.version == upgrade.version
+            };
+            status.upgraded.iter().rfind(is_same).map(|done| &done.release)
+        }
+        Change::RollbackOf(_) => None,
     }
-    status
-        .succeeded
-        .iter()
-        .rfind(|it| Some(&it.commit) == spec.commit.as_ref())
-        .map(|it| &it.release)
 }

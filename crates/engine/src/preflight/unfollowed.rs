@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     flux::{Graph, Node, Resource, Tie, key},
-    wait::list,
+    text::list,
     world::{ChangeSet, ChartStrategy, HelmChart},
 };
 

@@ -2,11 +2,14 @@
 
 use cellwise_api::{CheckName, CheckResult, Component, Upgrade, Upgrader, Version};
 
-use super::{Checks, Finding, or_fault};
+use super::{
+    checks::{Checks, or_fault},
+    findings::Finding,
+};
 use crate::{
     fleet::Member,
-    pass::Need,
-    wait::list,
+    text::list,
+    wait::Need,
     world::{DeprecatedApi, Node, ObjectRef, query},
 };
 
@@ -28,19 +31,19 @@ impl Checks<'_, '_> {
             self.found.add(
                 CheckName::VersionSkew,
                 cell,
-                or_fault(nodes?).and_then(|it| skew(it, upgrade.version, lag)),
+                or_fault(nodes?).and_then(|nodes| skew(nodes, upgrade.version, lag)),
             );
             self.found.add(
                 CheckName::RemovedApis,
                 cell,
-                or_fault(apis?).and_then(|it| removed(it, upgrade.version)),
+                or_fault(apis?).and_then(|apis| removed(apis, upgrade.version)),
             );
         }
         match budgets.transpose()?.map(or_fault) {
             Some(budgets) => self.found.add(
                 CheckName::DisruptionBudgets,
                 cell,
-                budgets.and_then(|it| evictable(it)),
+                budgets.and_then(|budgets| evictable(budgets)),
             ),
             None => self.found.skip(CheckName::DisruptionBudgets, cell, "the cell is drained"),
         }
@@ -59,7 +62,7 @@ impl Checks<'_, '_> {
             }
             Err(fault) => (CheckResult::Warning, fault),
         };
-        self.found.record(CheckName::InternalApplications, cell, result, message);
+        self.found.add_result(CheckName::InternalApplications, cell, result, message);
         Ok(())
     }
 }

@@ -3,11 +3,14 @@
 use cellwise_api::{CellName, CheckName, Guardrails};
 use cellwise_guardrails::{Config, check};
 
-use super::{Checks, Finding, or_fault};
+use super::{
+    checks::{Checks, or_fault},
+    findings::Finding,
+};
 use crate::{
     fleet::Member,
-    pass::Need,
-    wait::list,
+    text::list,
+    wait::Need,
     world::{WorkloadSet, query},
 };
 
@@ -47,6 +50,11 @@ fn judge(rules: &Guardrails, cell: &CellName, set: &WorkloadSet) -> Finding {
     Err(format!(
         "{first}; {}, and release that commit with safeguardMode: None. Findings: {}",
         first.fix,
-        list(findings.iter().map(|it| format!("{} in {}/{}", it.rule, it.namespace, it.name)))
+        list(
+            findings.iter().map(|finding| format!(
+                "{} in {}/{}",
+                finding.rule, finding.namespace, finding.name
+            ))
+        )
     ))
 }

@@ -1,17 +1,19 @@
 //! The plan: which cell goes when, from which commit to which, and how.
 
 use cellwise_api::{
-    CellStatus, CellUpgrade, Cluster, Commit, Direction, Duration, Environment, GateMode, Message,
-    Method, OnFailure, Plan, PlannedCell, Release, Step, Work,
+    CellStatus, CellUpgrade, Change, Cluster, Commit, Direction, Duration, Environment, Message,
+    Method, Plan, PlannedCell, Release, Step, Work,
 };
 
 use crate::{
     approval,
     fleet::{Fleet, Member, Turn},
-    pass::{Need, Pass, all},
+    pass::{Pass, all},
     preflight::Findings,
-    run::{soak_of, soak_times},
-    wait::list,
+    procedure::{self, Caution, caution},
+    request::{enforced_gates, quarter_hold, soak_of},
+    text::list,
+    wait::Need,
     world::{PlatformState, query},
 };
 
@@ -22,7 +24,7 @@ pub(super) fn members<'e>(
     environment: &'e Environment,
 ) -> Result<Vec<Member<'e>>, Need> {
     let repository = || environment.spec.repository.clone();
-    let undoing = release.spec.rollback_of.is_some();
+    let undoing = matches!(release.spec.change(), Some(Change::RollbackOf(_)));
     let mut ranked = all(environment.spec.clusters().map(|(cluster, _)| {
         let platform = platform(pass, release, environment, cluster);
         let commit = pass
@@ -64,14 +66,13 @@ fn platform<'a>(
     environment: &Environment,
     cluster: &Cluster,
 ) -> Result<Option<&'a PlatformState>, Need> {
-    let in_service =
-        environment.spec.cell(&cluster.name).is_none_or(|it| it.out_of_service.is_none());
-    match release.spec.upgrade.filter(|it| in_service && cluster.upgrader(it.component).is_some()) {
-        Some(it) => Ok(pass
-            .ask(query::Platform { cluster: cluster.clone(), component: it.component })?
-            .ok()),
-        None => Ok(None),
+    let Some(Change::Upgrade(upgrade)) = release.spec.change() else { return Ok(None) };
+    let cell = environment.spec.cell(&cluster.name);
+    let is_out_of_service = cell.is_some_and(|cell| cell.out_of_service.is_some());
+    if is_out_of_service || cluster.upgrader(upgrade.component).is_none() {
+        return Ok(None);
     }
+    Ok(pass.ask(query::Platform { cluster: cluster.clone(), component: upgrade.component })?.ok())
 }
 
 fn member<'e>(
@@ -82,20 +83,31 @@ fn member<'e>(
     platform: Option<&PlatformState>,
 ) -> Member<'e> {
     let recorded = environment.status.as_ref();
-    let upgrade = release.spec.upgrade;
-    let replaced = || recorded?.cell(&cluster.name)?.replaced.clone().filter(|_| upgrade.is_none());
-    let target = release.spec.commit.clone().or_else(replaced).or_else(|| commit.clone());
-    let has_arrived = match upgrade {
-        Some(upgrade) => platform.is_some_and(|it| it.is_on(upgrade.version)),
-        None => commit.is_some() && commit == target,
+    let change = release.spec.change();
+    let target = match change {
+        Some(Change::Commit(commit)) => Some(commit.clone()),
+        Some(Change::Upgrade(_)) => commit.clone(),
+        Some(Change::RollbackOf(_)) | None => {
+            let replaced = recorded.and_then(|status| status.cell(&cluster.name)?.replaced.clone());
+            replaced.or_else(|| commit.clone())
+        }
+    };
+    let has_arrived = match change {
+        Some(Change::Upgrade(upgrade)) => {
+            platform.is_some_and(|state| state.is_on(upgrade.version))
+        }
+        Some(Change::Commit(_) | Change::RollbackOf(_)) | None => {
+            commit.is_some() && commit == target
+        }
     };
     let cell = environment.spec.cell(&cluster.name);
     let method = match cell {
         None => Method::Stateful,
         Some(cell) if cell.out_of_service.is_some() => Method::OutOfService,
         Some(_)
-            if recorded
-                .is_some_and(|it| it.away().iter().any(|away| away.cell == cluster.name)) =>
+            if recorded.is_some_and(|status| {
+                status.away().iter().any(|drained| drained.cell == cluster.name)
+            }) =>
         {
             Method::Inherited
         }
@@ -123,24 +135,26 @@ pub(super) fn plan(
     found: &mut Findings,
 ) -> Option<Plan> {
     let drains = fleet.forecast();
-    let mut around_outages = fleet.clone();
-    around_outages.route_around_outages();
+    let mut before_any_drain = fleet.clone();
+    before_any_drain.route_around_out_of_service();
     let cell = |member: &Member<'_>| {
         let drain = drains
             .iter()
             .find(|drain| drain.cell == *member.name())
-            .and_then(|drain| drain.away.as_ref().ok());
-        let away =
-            drain.unwrap_or(&around_outages.away).iter().find(|away| away.cell == *member.name());
+            .and_then(|drain| drain.routing.as_ref().ok());
+        let drained = drain
+            .unwrap_or(&before_any_drain.drained)
+            .iter()
+            .find(|drained| drained.cell == *member.name());
         Some(PlannedCell {
             cluster: member.cluster.clone(),
             method: member.method,
-            stages: Vec::new(),
+            stages: procedure::stages_of(member.method).to_vec(),
             from: member.commit.clone()?,
             to: member.target.clone()?,
             version: member.version,
             capacity: member.capacity,
-            stand_ins: away.map(|away| away.stand_ins.to_vec()).unwrap_or_default(),
+            stand_ins: drained.map(|drained| drained.stand_ins.to_vec()).unwrap_or_default(),
         })
     };
     let cells: Vec<_> = fleet.members.iter().map(cell).collect::<Option<_>>()?;
@@ -149,7 +163,7 @@ pub(super) fn plan(
         digest: approval::digest(release, spec, &cells),
         repository: spec.repository.clone(),
         zones: spec.traffic.zones.clone(),
-        on_failure: if release.spec.upgrade.is_some() { OnFailure::Hold } else { spec.on_failure },
+        on_failure: procedure::failure_policy(release.spec.change(), spec.on_failure),
         signer: found.signer.take(),
         expected_duration: expected_duration(release, environment, &cells, ttl),
         cells,
@@ -159,11 +173,7 @@ pub(super) fn plan(
 
 /// The longest window of the gates that can hold this Release up.
 fn longest_window(release: &Release, environment: &Environment) -> Option<Duration> {
-    let gates = environment.spec.gates.iter();
-    gates
-        .filter(|gate| gate.mode == GateMode::Enforce && !release.spec.waives(&gate.name))
-        .map(|gate| gate.window)
-        .max()
+    enforced_gates(&environment.spec, &release.spec).map(|gate| gate.window).max()
 }
 
 fn expected_duration(
@@ -173,17 +183,18 @@ fn expected_duration(
     ttl: Duration,
 ) -> Duration {
     let spec = &environment.spec;
-    let hold = soak_times(spec, &release.spec).0;
+    let hold = quarter_hold(spec, &release.spec);
     let soak = |cell: &PlannedCell| soak_of(spec, &release.spec, &cell.cluster.name);
-    let spread = spec.traffic.propagation + ttl;
+    let dns_delay = spec.traffic.propagation + ttl;
     let delay = spec.metrics.as_ref().map(|metrics| metrics.delay).unwrap_or_default();
     let first_verdict =
         longest_window(release, environment).map(|window| window + delay).unwrap_or_default();
     let total = cells.iter().fold(Duration::ZERO, |total, cell| match cell.method {
         Method::Drain | Method::Inherited => {
-            let watches = cell.method == Method::Drain && release.spec.rollback_of.is_none();
-            let drain = if watches { spread + first_verdict } else { spread };
-            total + drain + (spread + hold.max(first_verdict)) * 4 + soak(cell)
+            let watches =
+                cell.method == Method::Drain && caution(release.spec.change()) == Caution::Full;
+            let drain = if watches { dns_delay + first_verdict } else { dns_delay };
+            total + drain + (dns_delay + hold.max(first_verdict)) * 4 + soak(cell)
         }
         Method::InPlace => total + first_verdict + soak(cell),
         Method::Verify => total + first_verdict,
@@ -193,9 +204,14 @@ fn expected_duration(
 }
 
 fn notes(release: &Release, environment: &Environment, internal: &[String]) -> Vec<Message> {
-    let (upgrade, stateful) = (release.spec.upgrade, environment.spec.stateful.as_ref());
-    let upgrades_stateful =
-        upgrade.zip(stateful).map(|(it, cell)| cell.cluster.upgrader(it.component).is_some());
+    let upgrade = match release.spec.change() {
+        Some(Change::Upgrade(upgrade)) => Some(upgrade),
+        Some(Change::Commit(_) | Change::RollbackOf(_)) | None => None,
+    };
+    let stateful = environment.spec.stateful.as_ref();
+    let upgrades_stateful = upgrade
+        .zip(stateful)
+        .map(|(upgrade, cell)| cell.cluster.upgrader(upgrade.component).is_some());
     let internal_note = format!(
         "these internal applications have no stand-in while their home cell is upgraded: {}",
         list(internal)
@@ -211,7 +227,7 @@ fn notes(release: &Release, environment: &Environment, internal: &[String]) -> V
         ),
         (release.spec.in_place, "the cell is deployed while it serves, so requests may fail"),
         (
-            upgrade.is_some_and(|it| it.health_client_side_only),
+            upgrade.is_some_and(|upgrade| upgrade.health_client_side_only),
             "healthClientSideOnly is set, so `talosctl health` runs with --server=false",
         ),
         (
@@ -234,8 +250,9 @@ pub(super) fn progress(
     environment: &Environment,
 ) -> CellStatus {
     let name = &cell.cluster.name;
-    let unfinished = environment.status.as_ref().and_then(|it| it.cell(name)?.unfinished.as_ref());
-    let node = unfinished.and_then(|it| it.node.clone());
+    let unfinished =
+        environment.status.as_ref().and_then(|status| status.cell(name)?.unfinished.as_ref());
+    let node = unfinished.and_then(|unfinished| unfinished.node.clone());
     CellStatus {
         name: name.clone(),
         step: if cell.method == Method::OutOfService { Step::OutOfService } else { Step::Pending },
@@ -244,7 +261,7 @@ pub(super) fn progress(
         commit: cell.from.clone(),
         upgrade: cell.version.map(|version| CellUpgrade { node, ..CellUpgrade::at(version) }),
         quarters: (cell.method != Method::Stateful)
-            .then(|| if fleet.is_away(name) { 0 } else { 4 }),
+            .then(|| if fleet.is_drained(name) { 0 } else { 4 }),
         message: Message::default(),
         started_at: None,
         finished_at: None,

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use cellwise_api::{Commit, Environment, Phase, Reason, Release, ReleaseStatus};
+use cellwise_api::{Change, Commit, Environment, Release, ReleaseStatus};
 
 use crate::{
-    environment::is_live,
-    pass::{Need, Pass, all},
-    wait::{Stop, Wait},
+    claim::is_live,
+    pass::{Pass, all},
+    wait::{Ending, Need, StartWait, Stop, System},
     world::{ReleaseSummary, Standing, query},
 };
 
@@ -29,28 +29,26 @@ pub(super) fn wait_for_turn(
     running: Option<&str>,
     status: &ReleaseStatus,
 ) -> Result<(), Stop> {
-    let queued = |message| Wait::phase(Phase::Pending, Reason::Queued, message).stop();
-    if let Some(commit) = &release.spec.commit {
+    if let Some(Change::Commit(commit)) = release.spec.change() {
         superseded(pass, commit, environment, status)?;
     }
     if let Some(running) = running {
-        return queued(format!(
-            "Release {running} holds the Environment; wait for it to end, or abort it"
-        ));
+        return Err(StartWait::RunningRelease(running.into()).into());
     }
     let own = ReleaseSummary::of(release);
-    let queue =
-        pass.get(query::Queue { environment: own.environment.clone() }, Reason::HubUnavailable)?;
-    let rivals: Vec<_> =
-        queue.iter().filter(|it| it.uid != own.uid && it.standing == Standing::InLine).collect();
+    let queue = pass.get(query::Queue { environment: own.environment.clone() }, System::Hub)?;
+    let rivals: Vec<_> = queue
+        .iter()
+        .filter(|other| other.uid != own.uid && other.standing == Standing::InLine)
+        .collect();
     if rivals.is_empty() {
         return Ok(());
     }
     let ranked =
-        all(rivals.into_iter().chain([&own]).map(|it| Ok((rank(pass, environment, it)?, it))))?;
+        all(rivals.into_iter().chain([&own]).map(|one| Ok((rank(pass, environment, one)?, one))))?;
     match ranked.into_iter().max_by(|a, b| a.0.cmp(&b.0)) {
         Some((_, first)) if first.uid != own.uid => {
-            queued(format!("Release {} goes first", first.name))
+            Err(StartWait::EarlierRelease(first.name.clone()).into())
         }
         _ => Ok(()),
     }
@@ -95,13 +93,9 @@ fn superseded(
         descendant: success.commit.clone(),
         ancestor: commit.clone(),
     };
-    if *pass.get(question, Reason::GitUnavailable)? {
-        let message = format!(
-            "Release {} delivered {}, which contains this commit",
-            success.release,
-            success.commit.short()
-        );
-        return Wait::phase(Phase::Superseded, Reason::Superseded, message).stop();
+    if *pass.get(question, System::Git)? {
+        let by = success.release.clone();
+        return Err(Ending::Superseded { by, commit: success.commit.clone() }.into());
     }
     Ok(())
 }

@@ -1,13 +1,16 @@
 //! Preflight without a Release: whether all that an Environment names is there and well.
 
-use cellwise_api::{Check, Environment, Method, ObjectName, Release, ReleaseSpec};
+use cellwise_api::{
+    Check, CheckResult, Environment, Message, Method, ObjectName, Release, ReleaseSpec,
+};
 
 use super::{layout, plan};
 use crate::{
-    Clock, Facts, Next,
     fleet::Fleet,
-    pass::{Need, Pass},
-    preflight::{Checks, Findings, Occasion},
+    pass::{Clock, Facts, Next, Pass, both},
+    preflight::{self, Checks, Findings, Occasion},
+    wait::Need,
+    world::NO_IDENTITY,
 };
 
 /// Runs every check that does not depend on a change, as if each cell had to be drained.
@@ -19,23 +22,33 @@ pub fn survey(
 ) -> Next<Vec<Check>> {
     let pass = Pass::new(facts, clock);
     let release = Release::new("survey", ReleaseSpec::new(name.clone()));
-    let checks = run(&pass, &release, environment).unwrap_or_default();
+    let mut checks = run(&pass, &release, environment).unwrap_or_default();
+    // A survey runs in a person's shell, which need not have what the operator has.
+    for check in checks.iter_mut().filter(|check| check.message.as_str().contains(NO_IDENTITY)) {
+        check.result = CheckResult::Skipped;
+        check.message =
+            Message::new("this needs the operator's Azure identity; `cellwise plan` checks it");
+    }
     pass.finish(checks)
 }
 
 fn run(pass: &Pass<'_>, release: &Release, environment: &Environment) -> Result<Vec<Check>, Need> {
-    let (members, zones) =
-        (plan::members(pass, release, environment), layout::read(pass, release, environment));
-    let (mut members, zones) = (members?, zones?);
+    let (mut members, zones) =
+        both(plan::members(pass, release, environment), layout::read(pass, release, environment))?;
     for member in members.iter_mut().filter(|member| member.method == Method::Verify) {
         member.method = Method::Drain;
     }
     let lists = zones.lists();
-    let fleet =
-        Fleet { members, away: zones.record.away.clone(), lists: &lists, foreign: Vec::new() };
+    let fleet = Fleet {
+        members,
+        drained: zones.to_restore.away.clone(),
+        lists: &lists,
+        foreign: Vec::new(),
+    };
     let mut found = Findings::default();
     zones.check(&fleet, &mut found);
-    let (repository, occasion) = (&environment.spec.repository, Occasion::Survey);
+    let repository = &environment.spec.repository;
+    let occasion = Occasion::Survey;
     let checks = Checks { pass, release, environment, repository, fleet: &fleet, occasion, found };
-    Ok(checks.run()?.into_checks())
+    Ok(preflight::run(checks)?.into_checks())
 }

@@ -93,7 +93,7 @@ pub fn release(rules: &EnvironmentSpec, conditions: Conditions, seed: u64) -> Ou
             deadline = deadline.min(now + AFTERMATH / 4);
         }
         let is_blocked = status.phase == Some(Phase::Blocked);
-        second_drain = second_drain.or((sim.quarters(1) < 4).then_some(now));
+        second_drain = second_drain.or((sim.world.quarters(1) < 4).then_some(now));
         failed_at = failed_at.or(status.failure.as_ref().map(|_| now));
         sim.poll = if is_blocked { 300 } else { 15 };
     }
@@ -102,7 +102,7 @@ pub fn release(rules: &EnvironmentSpec, conditions: Conditions, seed: u64) -> Ou
         None if sim.status(NAME).phase == Some(Phase::Succeeded) => Ending::Succeeded,
         None => Ending::Unfinished,
     };
-    let reached = sim.moves().iter().any(|it| it.starts_with("az2"));
+    let reached = sim.world.moves().iter().any(|it| it.starts_with("az2"));
     let reach = match second_drain.filter(|_| reached) {
         None => Reach::FirstCell,
         Some(time) if was_in_plain_sight(&sim, rules, time) => Reach::SecondCellInPlainSight,
@@ -117,7 +117,7 @@ pub fn release(rules: &EnvironmentSpec, conditions: Conditions, seed: u64) -> Ou
 pub fn all_at_once(rules: &EnvironmentSpec, conditions: Conditions, seed: u64) -> Harm {
     let mut cells = [1, 2, 3].map(|cell| start(rules, 1, conditions, seed ^ (cell << 48)));
     let is_undone =
-        |sim: &Sim| sim.moves().len() == 2 && sim.world.cells[0].rolled_out != Rev::Good;
+        |sim: &Sim| sim.world.moves().len() == 2 && sim.world.cells[0].rolled_out != Rev::Good;
     let mut now = 0;
     while now < AFTERMATH && !cells.iter().any(is_undone) {
         now += 5;

@@ -74,7 +74,7 @@ fn gates_and_rollback_keep_working_while_suspended() {
     sim.until_quarters(0, 1);
     sim.edit("r", |spec| spec.suspend = true);
     sim.until_phase("r", Phase::RolledBack);
-    assert!(sim.routing_is_original());
+    assert!(sim.world.routing_is_original());
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn an_abort_restores_the_cell_in_hand_at_every_step_and_cannot_be_taken_back() {
         sim.edit("r", |spec| spec.abort = false);
         sim.until_phase("r", Phase::Aborted);
         assert_eq!(
-            (sim.branches(), sim.routing_is_original()),
+            (sim.world.branches(), sim.world.routing_is_original()),
             (vec![Good, Start, Start], true),
             "{step:?}"
         );
@@ -101,7 +101,11 @@ fn under_hold_an_abort_leaves_only_a_changed_cell_drained() {
         let mut sim = at_step("az1", step, OnFailure::Hold);
         sim.edit("r", |spec| spec.abort = true);
         sim.until_phase("r", Phase::Aborted);
-        assert_eq!((sim.branches()[0], sim.quarters(0)), (branch, quarters), "{step:?}");
+        assert_eq!(
+            (sim.world.branches()[0], sim.world.quarters(0)),
+            (branch, quarters),
+            "{step:?}"
+        );
     }
 }
 
@@ -135,7 +139,7 @@ fn a_release_that_is_removed_by_force_leaves_enough_for_the_next() {
         // It has the same name, and must not be taken for the old one.
         sim.release("r", Next);
         sim.until_phase("r", Phase::Succeeded);
-        assert!(sim.routing_is_original(), "{step:?}");
+        assert!(sim.world.routing_is_original(), "{step:?}");
     }
 }
 
@@ -209,7 +213,7 @@ fn a_gate_that_is_edited_in_mid_flight_needs_a_new_approval_before_the_next_quar
     sim.until_quarters(0, 1);
     sim.configure(|spec| spec.gates.clear());
     sim.run(100);
-    assert_eq!((sim.status("r").phase, sim.quarters(0)), (Some(Phase::AwaitingApproval), 1));
+    assert_eq!((sim.status("r").phase, sim.world.quarters(0)), (Some(Phase::AwaitingApproval), 1));
     assert_eq!(sim.noted(Reason::EnvironmentEdited).len(), 1);
     sim.approve("r");
     sim.until_phase("r", Phase::Succeeded);
@@ -231,7 +235,7 @@ fn a_closing_window_lets_the_cell_in_hand_finish_also_across_a_change_to_summer_
     assert_eq!(timestamp(sim.world.now + sim.world.skew).to_string(), "2026-03-29T00:59:00Z");
     sim.until("a closed window", |sim| sim.status("r").reason == Some(Reason::OutsideWindow));
     sim.says("r", "the next opens at 2026-03-29T23:59:00Z");
-    assert_eq!((sim.branches(), sim.routing_is_original()), (vec![Good, Start], true));
+    assert_eq!((sim.world.branches(), sim.world.routing_is_original()), (vec![Good, Start], true));
 
     sim.edit("r", |spec| spec.abort = true);
     sim.create("urgent", json!({"commit": Next.commit(), "urgent": true}));
@@ -255,8 +259,8 @@ fn rollback_of_takes_each_cell_to_the_commit_that_it_had_and_the_stateful_one_la
     sim.world.watch.may_go_back = true;
     sim.create("undo", json!({"rollbackOf": "r"}));
     sim.until_phase("undo", Phase::Succeeded);
-    assert_eq!(sim.branches(), [Start, Old, Start, Old]);
-    assert_eq!(sim.moves().last(), Some(&"sf moves from Good to Old"));
+    assert_eq!(sim.world.branches(), [Start, Old, Start, Old]);
+    assert_eq!(sim.world.moves().last(), Some(&"sf moves from Good to Old"));
     assert_eq!(sim.record().succeeded, []);
 }
 
@@ -268,14 +272,14 @@ fn two_releases_of_one_commit_are_undone_as_one() {
     sim.until_phase("again", Phase::Succeeded);
     sim.create("undo", json!({"rollbackOf": "again"}));
     sim.until_phase("undo", Phase::Succeeded);
-    assert_eq!(sim.branches(), [Start; 3]);
+    assert_eq!(sim.world.branches(), [Start; 3]);
 }
 
 #[test]
 fn a_cell_that_is_marked_out_of_service_in_mid_flight_is_routed_away_and_left_alone() {
     for (lost, step) in [(0, Step::Deploying), (1, Step::Testing), (2, Step::Returning)] {
         let mut sim = at_step("az1", step, OnFailure::RollBackCell);
-        sim.set_alive(lost, false);
+        sim.world.set_alive(lost, false);
         sim.set_in_service(lost, false);
         sim.until_phase("r", Phase::Succeeded);
         assert_eq!(
@@ -283,13 +287,13 @@ fn a_cell_that_is_marked_out_of_service_in_mid_flight_is_routed_away_and_left_al
             [&sim.world.cells[lost].name]
         );
 
-        sim.set_alive(lost, true);
+        sim.world.set_alive(lost, true);
         sim.set_in_service(lost, true);
         sim.run(60);
-        assert_eq!(sim.quarters(lost), 0, "it returns only through a Release");
+        assert_eq!(sim.world.quarters(lost), 0, "it returns only through a Release");
         sim.release("return", Good);
         sim.until_phase("return", Phase::Succeeded);
-        assert!(sim.routing_is_original());
+        assert!(sim.world.routing_is_original());
     }
 }
 
@@ -301,5 +305,5 @@ fn in_place_is_refused_while_two_cells_are_in_service() {
     sim.says("r", "only when one cell is in service");
     sim.set_in_service(1, false);
     sim.until_phase("r", Phase::Succeeded);
-    assert_eq!((sim.branches(), sim.quarters(0)), (vec![Good, Start], 4));
+    assert_eq!((sim.world.branches(), sim.world.quarters(0)), (vec![Good, Start], 4));
 }

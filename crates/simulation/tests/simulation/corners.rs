@@ -44,11 +44,11 @@ fn a_cell_that_is_being_probed_is_disabled_again_although_it_has_no_usable_stand
     let mut sim = at_step(2, Step::Probing);
     sim.edit("r", |spec| spec.suspend = true);
     sim.run(5);
-    sim.set_endpoint(0, 4, 1, false);
-    sim.set_endpoint(0, 0, 1, false);
+    sim.world.set_endpoint(0, 4, 1, false);
+    sim.world.set_endpoint(0, 0, 1, false);
     sim.edit("r", |spec| spec.abort = true);
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::NoStandIn));
-    assert_eq!(sim.moves().len(), 1);
+    assert_eq!(sim.world.moves().len(), 1);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn an_undo_takes_a_cell_that_was_out_of_service_back_by_one_release_only() {
     }
     sim.create("undo", json!({"rollbackOf": "second"}));
     sim.until_phase("undo", Phase::Succeeded);
-    assert_eq!(sim.branches(), [Start; 3]);
+    assert_eq!(sim.world.branches(), [Start; 3]);
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_cell_that_an_abort_could_not_drain_is_not_called_drained_and_can_be_mended_
     let mut sim = fleet(2);
     sim.release("r", Good);
     sim.until_quarters(0, 3);
-    sim.set_alive(1, false);
+    sim.world.set_alive(1, false);
     sim.edit("r", |spec| spec.abort = true);
     sim.world.azure_refuses = true;
     sim.until_phase("r", Phase::Aborted);
@@ -85,7 +85,7 @@ fn a_cell_that_an_abort_could_not_drain_is_not_called_drained_and_can_be_mended_
     sim.world.watch.cells[0].pushed = true;
     sim.create("in-place", json!({"commit": Next.commit(), "inPlace": true}));
     sim.until_phase("in-place", Phase::Succeeded);
-    assert_eq!((sim.branches(), sim.quarters(0)), (vec![Next, Start], 4));
+    assert_eq!((sim.world.branches(), sim.world.quarters(0)), (vec![Next, Start], 4));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn marking_a_cell_that_was_disabled_by_hand_in_many_zones_lets_the_release_go_on
     sim.release("r", Good);
     sim.until_step("r", "az1", Step::Soaking);
     for (zone, group) in (0..5).flat_map(|zone| (0..13).map(move |group| (zone, group))) {
-        sim.set_endpoint(zone, group, 2, false);
+        sim.world.set_endpoint(zone, group, 2, false);
     }
     sim.until_phase("r", Phase::Halted);
     sim.set_in_service(2, false);
@@ -121,7 +121,7 @@ fn an_endpoint_that_never_stays_disabled_halts_the_release() {
     let mut sim = at_step(2, Step::Draining);
     sim.configure(|spec| spec.traffic.propagation = Duration::seconds(20));
     for _ in 0..12 {
-        sim.set_endpoint(0, 0, 0, true);
+        sim.world.set_endpoint(0, 0, 0, true);
         sim.run(10);
     }
     assert_eq!(
@@ -143,7 +143,7 @@ fn a_release_that_reaches_no_cell_is_no_success() {
 #[test]
 fn a_release_does_not_succeed_while_a_cell_that_is_out_of_service_is_still_routed_to() {
     let mut sim = fleet(2);
-    sim.set_endpoint(0, 4, 0, false);
+    sim.world.set_endpoint(0, 4, 0, false);
     sim.set_in_service(1, false);
     sim.create("r", json!({"commit": Good.commit(), "inPlace": true}));
     sim.until_phase("r", Phase::Halted);
@@ -204,13 +204,16 @@ fn a_claim_that_is_given_up_late_never_lapses_under_a_running_release() {
 #[test]
 fn an_endpoint_that_was_found_disabled_and_is_enabled_during_a_drain_keeps_the_branch_still() {
     let mut sim = fleet(3);
-    sim.set_endpoint(0, 4, 0, false);
+    sim.world.set_endpoint(0, 4, 0, false);
     sim.release("r", Good);
     sim.until_step("r", "az1", Step::Testing);
-    sim.set_endpoint(0, 4, 0, true);
+    sim.world.set_endpoint(0, 4, 0, true);
     sim.edit("r", |spec| spec.abort = true);
     sim.run(60);
-    assert_eq!((sim.status("r").reason, sim.moves().len()), (Some(Reason::ForeignRouting), 1));
+    assert_eq!(
+        (sim.status("r").reason, sim.world.moves().len()),
+        (Some(Reason::ForeignRouting), 1)
+    );
 }
 
 #[test]
@@ -227,7 +230,7 @@ fn a_queued_release_is_superseded_although_the_clock_was_set_back() {
 fn an_outage_of_the_environments_status_is_added_to_a_deadline_once() {
     let mut sim = fleet(2);
     sim.release("r", Unready);
-    sim.until("a move", |sim| sim.moves().len() == 1);
+    sim.until("a move", |sim| sim.world.moves().len() == 1);
     sim.world.environment_is_unwritable = true;
     sim.run(300);
     assert!(sim.status("r").outage_since.is_some());

@@ -121,7 +121,7 @@ fn a_cell_whose_source_has_left_its_branch_gets_no_traffic_until_that_is_mended(
     sim.world.watch.accused = true;
     sim.until_phase("r", Phase::Halted);
     sim.says("r", "kubectl -n flux-system patch gitrepository flux-system");
-    assert_eq!(sim.quarters(0), 0);
+    assert_eq!(sim.world.quarters(0), 0);
     sim.world.cells[0].source().branch = Some("az1".into());
     sim.until_phase("r", Phase::RolledBack);
 }

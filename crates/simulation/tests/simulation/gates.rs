@@ -57,7 +57,7 @@ fn no_unusable_answer_passes_and_each_has_its_own_verdict() {
         let mut sim = judged_by(script);
         sim.run(30);
         assert_eq!(
-            (verdict(&sim, 1), sim.quarters(0), sim.status("r").phase),
+            (verdict(&sim, 1), sim.world.quarters(0), sim.status("r").phase),
             (expected, 1, Some(Phase::Progressing))
         );
         sim.run(20);
@@ -104,7 +104,7 @@ fn a_bad_series_without_a_total_is_an_error_of_the_query() {
         );
     sim.until_phase("r", Phase::Halted);
     sim.says("r", "group both queries by the same labels");
-    assert_eq!((verdict(&sim, 0), sim.quarters(0)), (Verdict::QueryError, 1));
+    assert_eq!((verdict(&sim, 0), sim.world.quarters(0)), (Verdict::QueryError, 1));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn errors_and_short_breaches_that_take_turns_never_pass() {
         Err(Failure::unavailable("503"))
     }));
     sim.configure(|spec| spec.gates[1].breach_for = Duration::seconds(20));
-    sim.until("a failure", |sim| sim.status("r").failure.is_some() || sim.quarters(0) > 1);
+    sim.until("a failure", |sim| sim.status("r").failure.is_some() || sim.world.quarters(0) > 1);
     assert_eq!(sim.status("r").failure.as_ref().unwrap().reason, Reason::GateBreached);
 }
 
@@ -124,7 +124,7 @@ fn a_breach_that_ends_in_time_is_forgiven() {
     let mut sim = judged_by(latency!(|_| series(&[("a", 2.0)])));
     sim.configure(|spec| spec.gates[1].breach_for = Duration::seconds(30));
     sim.run(25);
-    assert_eq!((verdict(&sim, 1), sim.quarters(0)), (Verdict::Breached, 1));
+    assert_eq!((verdict(&sim, 1), sim.world.quarters(0)), (Verdict::Breached, 1));
     sim.world.metric_script = None;
     sim.until_phase("r", Phase::Succeeded);
 }
@@ -148,7 +148,7 @@ fn a_quarter_without_requests_is_waited_for_and_then_follows_on_low_traffic() {
         });
         sim.configure(|spec| spec.gates[0].on_low_traffic = policy);
         sim.run(45);
-        assert_eq!((verdict(&sim, 0), sim.quarters(0)), (Verdict::LowTraffic, 1));
+        assert_eq!((verdict(&sim, 0), sim.world.quarters(0)), (Verdict::LowTraffic, 1));
         sim.until_phase("r", phase);
         assert!(sim.noted(noted)[0].contains("fewer events than minEvents"));
     }
@@ -165,7 +165,7 @@ fn a_series_that_is_gone_at_full_traffic_is_no_data() {
         );
         Ok(own)
     });
-    sim.until("full traffic", |sim| sim.quarters(0) == 4);
+    sim.until("full traffic", |sim| sim.world.quarters(0) == 4);
     sim.until_phase("r", Phase::RolledBack);
     sim.says("r", r#"{app="checkout"} was judged before the drain and is gone"#);
 }
@@ -194,7 +194,10 @@ fn a_released_cell_that_breaches_later_is_rolled_back_after_the_cell_in_hand() {
     sim.until_quarters(1, 2);
     (sim.world.cells[0].copes_with, sim.world.watch.may_go_back) = (0, true);
     sim.until_phase("r", Phase::RolledBack);
-    assert_eq!(sim.moves()[2..], ["az2 moves from Good to Start", "az1 moves from Good to Start"]);
+    assert_eq!(
+        sim.world.moves()[2..],
+        ["az2 moves from Good to Start", "az1 moves from Good to Start"]
+    );
 }
 
 #[test]
@@ -205,7 +208,7 @@ fn a_stand_in_that_breaches_under_the_load_undoes_the_drain_until_a_person_resum
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::StandInBreached));
     sim.world.cells[1].copes_with = u32::MAX;
     sim.run(200);
-    assert!(sim.routing_is_original() && sim.moves().is_empty());
+    assert!(sim.world.routing_is_original() && sim.world.moves().is_empty());
     sim.edit("r", |spec| spec.safeguard_mode = cellwise_api::SafeguardMode::None);
     sim.run(20);
     assert_eq!(sim.status("r").phase, Some(Phase::Halted), "not every edit is a resume");

@@ -90,7 +90,7 @@ fn the_largest_release_stays_under_256_kib_through_a_thousand_resumes() {
     });
     sim.run(10);
     for group in 0..60 {
-        sim.set_endpoint(0, group, 2, false);
+        sim.world.set_endpoint(0, group, 2, false);
     }
     for _ in 0..1000 {
         for suspend in [true, false] {

@@ -64,7 +64,7 @@ fn a_write_that_fails_in_the_same_pass_does_not_swallow_a_notification() {
 #[test]
 fn a_release_that_stays_blocked_is_told_once_after_ten_minutes() {
     let mut sim = with_receivers();
-    sim.set_alive(1, false);
+    sim.world.set_alive(1, false);
     sim.release("r", Rev::Good);
     sim.until_phase("r", Phase::Blocked);
     sim.run(300);

@@ -21,7 +21,7 @@ fn without_budget_no_drain_begins_but_a_cell_that_is_out_comes_back() {
     sim.throttled = &[Routine];
     sim.until_phase("r", Phase::Halted);
     sim.says("r", "no budget");
-    assert!(sim.routing_is_original() && sim.moves().len() == 1);
+    assert!(sim.world.routing_is_original() && sim.world.moves().len() == 1);
     sim.throttled = &[];
     sim.until_phase("r", Phase::Succeeded);
 }
@@ -33,7 +33,7 @@ fn a_breach_is_rolled_back_while_forward_moves_have_no_budget() {
     sim.until_quarters(0, 1);
     sim.throttled = &[Routine, CellOut];
     sim.until_phase("r", Phase::RolledBack);
-    assert!(sim.routing_is_original());
+    assert!(sim.world.routing_is_original());
 }
 
 #[test]

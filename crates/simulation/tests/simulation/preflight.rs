@@ -52,7 +52,7 @@ fn each_fault_fails_its_own_check_and_only_safeguards_can_be_relaxed() {
     let cases: [Case; 19] = [
         (|sim| guard(sim, 0, 1), C::Guardrails, "no namespace matches"),
         (|sim| guard(sim, 1, 0), C::Guardrails, "[budget] PodDisruptionBudget default/shop"),
-        (|sim| sim.set_alive(2, false), C::CellReachable, "outOfService"),
+        (|sim| sim.world.set_alive(2, false), C::CellReachable, "outOfService"),
         (|sim| sim.world.cells[1].source().pinned_by = Some("tag"), C::FluxSource, "spec.ref.tag"),
         (|sim| sim.world.cells[1].source().branch = None, C::FluxSource, "follows branch master"),
         (
@@ -192,7 +192,7 @@ fn health_is_checked_again_before_each_drain() {
     sim.until_step("r", "az1", Step::Soaking);
     sim.world.cells[2].nodes[0].faults = vec![NodeFault::NotReady];
     sim.until_phase("r", Phase::Blocked);
-    assert!(sim.routing_is_original());
+    assert!(sim.world.routing_is_original());
     sim.world.cells[2].nodes[0].faults.clear();
     sim.until_phase("r", Phase::Succeeded);
 }

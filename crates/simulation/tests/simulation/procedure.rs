@@ -29,9 +29,10 @@ fn a_release_takes_only_its_configured_waits_and_the_world_s_own_time() {
         "the next cell starts when the soak ends, and not at a poll"
     );
     sim.until_phase("r", Phase::Succeeded);
-    assert_eq!(sim.branches(), [Good; 3]);
+    assert_eq!(sim.world.branches(), [Good; 3]);
     assert!(
-        sim.routing_is_original() && sim.world.watch.met[0].iter().all(|met| *met == [Start, Good])
+        sim.world.routing_is_original()
+            && sim.world.watch.met[0].iter().all(|met| *met == [Start, Good])
     );
 }
 
@@ -40,10 +41,10 @@ fn nothing_is_tested_while_flux_is_still_ready_at_the_old_commit() {
     let mut sim = started(2, Good);
     sim.until_step("r", "az1", Step::Draining);
     sim.world.cells[0].apps().object.suspended = true;
-    sim.until("the move", |sim| sim.branches()[0] == Good);
+    sim.until("the move", |sim| sim.world.branches()[0] == Good);
     sim.run(30);
     sim.says("r", "Kustomization flux-system/apps is suspended");
-    assert_eq!((sim.world.cells[0].jobs_created, sim.quarters(0)), (0, 0));
+    assert_eq!((sim.world.cells[0].jobs_created, sim.world.quarters(0)), (0, 0));
     sim.world.cells[0].apps().object.suspended = false;
     sim.until_phase("r", Phase::Succeeded);
 }
@@ -54,9 +55,9 @@ fn a_rollback_waits_for_flux_although_the_applied_revision_never_changed() {
     sim.world.cells[0].health_timeout = 900;
     sim.world.cells[0].apps().timeout = Duration::minutes(15);
     sim.release("r", Unready);
-    sim.until("the move back", |sim| sim.moves().len() == 2);
+    sim.until("the move back", |sim| sim.world.moves().len() == 2);
     sim.run(600);
-    assert_eq!((sim.status("r").phase, sim.quarters(0)), (Some(Phase::RollingBack), 0));
+    assert_eq!((sim.status("r").phase, sim.world.quarters(0)), (Some(Phase::RollingBack), 0));
     sim.says("r", "is still running the health check of 5555555");
     assert_eq!(sim.until_phase("r", Phase::RolledBack).reason, Some(Reason::RolloutFailed));
     assert_eq!(sim.world.cells[0].live, Start);
@@ -72,7 +73,7 @@ fn a_source_without_kustomizations_is_never_ready() {
     assert!(
         sim.noted(Reason::RolloutFailed)[0].contains("no Kustomization refers to GitRepository")
     );
-    assert_eq!((sim.world.cells[0].jobs_created, sim.quarters(0)), (0, 0));
+    assert_eq!((sim.world.cells[0].jobs_created, sim.world.quarters(0)), (0, 0));
 }
 
 /// The engine is never told a condition's transition time, so an old one cannot shorten a soak.
@@ -102,7 +103,7 @@ fn a_job_that_never_starts_or_is_deleted_fails_at_its_deadline_with_the_cause() 
         }
         sim.until_phase("r", Phase::RollingBack);
         assert_eq!(
-            (sim.world.now - began, sim.quarters(0), sim.world.cells[0].jobs_created),
+            (sim.world.now - began, sim.world.quarters(0), sim.world.cells[0].jobs_created),
             (30, 0, 1)
         );
         assert!(sim.noted(Reason::TestFailed)[0].contains(cause));
@@ -136,16 +137,22 @@ fn failure_in_the_second_cell(policy: OnFailure) -> Sim {
 fn roll_back_cell_leaves_released_cells() {
     let mut sim = failure_in_the_second_cell(OnFailure::RollBackCell);
     sim.until_phase("r", Phase::RolledBack);
-    assert_eq!((sim.branches(), sim.routing_is_original()), (vec![Good, Start, Start, Good], true));
+    assert_eq!(
+        (sim.world.branches(), sim.world.routing_is_original()),
+        (vec![Good, Start, Start, Good], true)
+    );
 }
 
 #[test]
 fn roll_back_all_goes_last_first_and_leaves_the_stateful_cell() {
     let mut sim = failure_in_the_second_cell(OnFailure::RollBackAll);
     sim.until_phase("r", Phase::RolledBack);
-    assert_eq!(sim.moves()[3..], ["az2 moves from Good to Start", "az1 moves from Good to Start"]);
     assert_eq!(
-        (sim.branches(), sim.routing_is_original()),
+        sim.world.moves()[3..],
+        ["az2 moves from Good to Start", "az1 moves from Good to Start"]
+    );
+    assert_eq!(
+        (sim.world.branches(), sim.world.routing_is_original()),
         (vec![Start, Start, Start, Good], true)
     );
 }
@@ -154,7 +161,7 @@ fn roll_back_all_goes_last_first_and_leaves_the_stateful_cell() {
 fn hold_leaves_the_cell_drained_and_the_next_release_starts_there() {
     let mut sim = failure_in_the_second_cell(OnFailure::Hold);
     sim.until_phase("r", Phase::Failed);
-    assert_eq!((sim.branches()[1], sim.quarters(1)), (Good, 0));
+    assert_eq!((sim.world.branches()[1], sim.world.quarters(1)), (Good, 0));
     assert_eq!(
         sim.record().cell(&sim.world.cells[1].name).unwrap().drained_by.as_deref(),
         Some("r")
@@ -164,7 +171,7 @@ fn hold_leaves_the_cell_drained_and_the_next_release_starts_there() {
     sim.configure(|spec| spec.on_failure = OnFailure::RollBackCell);
     sim.release("bad", Smoke);
     sim.until_phase("bad", Phase::Failed);
-    assert_eq!((sim.branches()[1], sim.quarters(1)), (Smoke, 0));
+    assert_eq!((sim.world.branches()[1], sim.world.quarters(1)), (Smoke, 0));
 
     sim.release("fix", Next);
     let plan = sim.until_phase("fix", Phase::Succeeded).plan.unwrap();
@@ -174,7 +181,7 @@ fn hold_leaves_the_cell_drained_and_the_next_release_starts_there() {
         order[1..],
         [("az2", Method::Inherited), ("az3", Method::Drain), ("az1", Method::Drain)]
     );
-    assert!(sim.routing_is_original());
+    assert!(sim.world.routing_is_original());
     sim.run(1);
     assert_eq!(sim.status("r").conditions, [], "an old failure must not keep a GitOps sync red");
 }
@@ -189,8 +196,8 @@ fn a_failed_stateful_stage_follows_the_policy_without_a_drain() {
         sim.configure(|spec| spec.on_failure = policy);
         sim.release("r", Unready);
         sim.until_phase("r", phase);
-        assert_eq!(sim.branches(), [Start, Start, left]);
-        assert_eq!(sim.moves().len(), sim.world.changes.len(), "no endpoint was written");
+        assert_eq!(sim.world.branches(), [Start, Start, left]);
+        assert_eq!(sim.world.moves().len(), sim.world.changes.len(), "no endpoint was written");
     }
 }
 
@@ -200,7 +207,7 @@ fn connections_are_waited_for_and_then_cut_or_the_drain_is_undone() {
     sim.world.cells[0].linger = 1000;
     sim.until_drained(0);
     let began = sim.world.now;
-    sim.until("the move", |sim| sim.branches()[0] == Good);
+    sim.until("the move", |sim| sim.world.branches()[0] == Good);
     assert_eq!(sim.world.now - began, PROPAGATION + TTL + 20);
     assert_eq!(sim.noted(Reason::DrainTimedOut).len(), 1);
 
@@ -210,7 +217,10 @@ fn connections_are_waited_for_and_then_cut_or_the_drain_is_undone() {
     sim.until_phase("r", Phase::Halted);
     sim.world.cells[0].linger = 0;
     sim.run(200);
-    assert!(sim.routing_is_original() && sim.moves().is_empty(), "it waits for a person");
+    assert!(
+        sim.world.routing_is_original() && sim.world.moves().is_empty(),
+        "it waits for a person"
+    );
     // The operator sees neither edit by itself.
     sim.edit("r", |spec| spec.suspend = true);
     sim.edit("r", |spec| spec.suspend = false);
@@ -225,9 +235,9 @@ fn an_endpoint_that_is_enabled_again_restarts_the_drain_s_wait() {
             let status = sim.status("r");
             status.routing.confirmed_at.is_some()
                 && status.in_hand.as_ref().is_some_and(|it| it.step == step)
-                && sim.quarters(0) == 0
+                && sim.world.quarters(0) == 0
         });
-        sim.set_endpoint(0, 1, 0, true);
+        sim.world.set_endpoint(0, 1, 0, true);
         sim.until_drained(0);
         let (corrected, changes) = (sim.world.now, sim.world.changes.len());
         assert_eq!(sim.noted(Reason::RoutingDrifted).len(), 1);
@@ -242,16 +252,16 @@ fn a_foreign_push_stays_at_every_step() {
     for step in [Step::Draining, Step::Deploying, Step::Testing, Step::Returning, Step::Soaking] {
         let mut sim = started(2, Good);
         sim.until_step("r", "az1", step);
-        let before = sim.branches()[0];
-        sim.push(0, Rev::Foreign);
+        let before = sim.world.branches()[0];
+        sim.world.push_by_hand(0, Rev::Foreign);
         assert_eq!(
             sim.until_phase("r", Phase::Halted).reason,
             Some(Reason::ForeignPush),
             "{step:?}"
         );
         sim.run(100);
-        assert_eq!(sim.branches(), [Rev::Foreign, Start]);
-        sim.push(0, before);
+        assert_eq!(sim.world.branches(), [Rev::Foreign, Start]);
+        sim.world.push_by_hand(0, before);
         sim.until_phase("r", Phase::Succeeded);
     }
 }
@@ -260,11 +270,11 @@ fn a_foreign_push_stays_at_every_step() {
 fn an_endpoint_that_a_person_disabled_stays_so_through_a_rollback() {
     let mut sim = started(3, Good);
     sim.until_step("r", "az1", Step::Soaking);
-    sim.set_endpoint(0, 0, 0, false);
+    sim.world.set_endpoint(0, 0, 0, false);
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::ForeignRouting));
     sim.edit("r", |spec| spec.abort = true);
     sim.until_phase("r", Phase::Aborted);
-    assert_eq!((sim.branches(), sim.quarters(0)), (vec![Start; 3], 3));
+    assert_eq!((sim.world.branches(), sim.world.quarters(0)), (vec![Start; 3], 3));
 }
 
 #[test]
@@ -272,12 +282,12 @@ fn a_bad_cell_is_not_drained_while_no_other_can_answer() {
     let mut sim = started(2, Good);
     sim.configure(|spec| spec.soak.cell = Duration::minutes(10));
     sim.until_step("r", "az1", Step::Soaking);
-    sim.set_alive(1, false);
+    sim.world.set_alive(1, false);
     sim.world.cells[0].copes_with = 5;
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::NoStandIn));
-    assert_eq!((sim.branches()[0], sim.quarters(0)), (Good, 4));
+    assert_eq!((sim.world.branches()[0], sim.world.quarters(0)), (Good, 4));
     sim.world.cells[0].copes_with = u32::MAX;
-    sim.set_alive(1, true);
+    sim.world.set_alive(1, true);
     sim.until_phase("r", Phase::RolledBack);
 }
 
@@ -287,7 +297,7 @@ fn a_drain_stops_if_its_stand_in_dies_before_the_writes_are_through() {
     sim.until("the start", |sim| sim.status("r").started_at.is_some());
     sim.world.azure_refuses = true;
     sim.until_step("r", "az1", Step::Draining);
-    sim.set_alive(1, false);
+    sim.world.set_alive(1, false);
     sim.run(30);
     sim.world.azure_refuses = false;
     sim.run(60);
@@ -300,12 +310,12 @@ fn a_rollback_takes_no_traffic_away_once_its_stand_in_has_died() {
     sim.until_quarters(0, 1);
     sim.world.azure_refuses = true;
     sim.until("a failure", |sim| sim.status("r").failure.is_some());
-    sim.set_alive(1, false);
+    sim.world.set_alive(1, false);
     sim.run(30);
     sim.world.azure_refuses = false;
     sim.run(60);
     assert_eq!(
-        (sim.status("r").reason, sim.quarters(0), sim.moves().len()),
+        (sim.status("r").reason, sim.world.quarters(0), sim.world.moves().len()),
         (Some(Reason::NoStandIn), 1, 1)
     );
 }
@@ -315,9 +325,9 @@ fn a_tested_cell_returns_at_once_when_its_stand_ins_die() {
     let mut sim = started(2, Good);
     sim.configure(|spec| spec.soak.quarter = Duration::minutes(10));
     sim.until_quarters(0, 1);
-    sim.set_alive(1, false);
+    sim.world.set_alive(1, false);
     sim.run(2 + POLL);
-    assert_eq!((sim.quarters(0), sim.noted(Reason::StandInsDown).len()), (4, 1));
+    assert_eq!((sim.world.quarters(0), sim.noted(Reason::StandInsDown).len()), (4, 1));
 }
 
 #[test]
@@ -331,7 +341,7 @@ fn a_breach_at_any_quarter_is_drained_and_waited_out_although_a_write_fails() {
         sim.until_phase("r", Phase::RollingBack);
         sim.world.cells[0].copes_with = u32::MAX;
         sim.until_phase("r", Phase::RolledBack);
-        assert!(matches!(sim.faults, Faults::At(..)) && sim.routing_is_original());
+        assert!(matches!(sim.faults, Faults::At(..)) && sim.world.routing_is_original());
     }
 }
 
@@ -347,7 +357,7 @@ fn a_drain_waits_for_running_jobs_and_stops_only_those_that_outlast_it() {
         sim.run(PROPAGATION + TTL + 1);
         sim.says("r", "these Jobs are running: flux-system/nightly;");
         sim.start_batch("later", None, 9000);
-        sim.until("the move", |sim| sim.branches()[0] == Good);
+        sim.until("the move", |sim| sim.world.branches()[0] == Good);
         assert!(
             (0..=POLL).contains(&(sim.world.now - began - waited)),
             "{}",

@@ -54,7 +54,7 @@ fn a_released_cell_that_is_quiet_at_night_waits_for_the_morning() {
         assert_eq!(sim.status("r").phase, Some(Phase::Progressing), "{policy:?}");
         set_peak(&mut sim, 500.0);
         sim.until_drained(1);
-        assert_eq!(sim.branches()[0], Rev::Good);
+        assert_eq!(sim.world.branches()[0], Rev::Good);
     }
 }
 
@@ -86,7 +86,7 @@ fn too_little_traffic_halts_a_waiting_gate_until_there_is_more() {
     set_peak(&mut sim, 0.1);
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::GateNoData));
     sim.run(HOUR);
-    assert_eq!(sim.quarters(0), 1);
+    assert_eq!(sim.world.quarters(0), 1);
     set_peak(&mut sim, 500.0);
     sim.until_phase("r", Phase::Succeeded);
 }
@@ -125,7 +125,7 @@ fn a_breach_that_rests_on_one_event_holds_the_release_and_does_not_fail_it() {
         Ok(series)
     });
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::GateNoData));
-    assert_eq!(sim.quarters(0), 1);
+    assert_eq!(sim.world.quarters(0), 1);
     sim.world.metric_script = None;
     sim.until_phase("r", Phase::Succeeded);
 }
@@ -147,7 +147,7 @@ fn a_released_cell_whose_clients_a_person_took_away_is_not_silent() {
     sim.until_step("r", "az2", Step::Soaking);
     for (enabled, seconds) in [(false, 1200), (true, 600)] {
         for group in [0, 1, 2, 3, 12] {
-            sim.set_endpoint(0, group, 0, enabled);
+            sim.world.set_endpoint(0, group, 0, enabled);
         }
         sim.run(seconds);
     }
@@ -176,7 +176,7 @@ fn a_gate_whose_only_series_goes_fails_neither_its_retirement_nor_a_rollback() {
     sim.world.metric_script = Some(only_the_odd_one);
     sim.create("undo", json!({"rollbackOf": "r"}));
     assert_eq!(sim.until_phase("undo", Phase::Halted).reason, Some(Reason::GateNoData));
-    assert_eq!(sim.branches()[0], Rev::Start);
+    assert_eq!(sim.world.branches()[0], Rev::Start);
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_commit_that_added_a_service_can_be_undone() {
         sim.until_phase("r", Phase::Succeeded);
         sim.create("undo", json!({"rollbackOf": "r"}));
         sim.until_phase("undo", Phase::Succeeded);
-        assert_eq!(sim.branches(), [Rev::Start; 3]);
+        assert_eq!(sim.world.branches(), [Rev::Start; 3]);
     }
 }
 
@@ -218,7 +218,7 @@ fn a_service_that_falls_silent_in_one_cell_alone_is_evidence() {
     sim.release("r", Rev::Good);
     sim.until_phase("r", Phase::RolledBack);
     sim.says("r", &format!("{{app=\"{REMOVED}\"}} has been silent"));
-    assert_eq!(sim.moves().len(), 2);
+    assert_eq!(sim.world.moves().len(), 2);
 }
 
 #[test]
@@ -229,7 +229,7 @@ fn each_defect_that_shows_in_the_first_cell_stops_there() {
         let mut sim = three_cells(OnLowTraffic::Wait, conditions);
         sim.release_the_commit("r");
         assert_eq!(sim.until_phase("r", Phase::RolledBack).reason, Some(Reason::GateBreached));
-        assert_eq!(sim.moves().len(), 2, "{defect:?}");
+        assert_eq!(sim.world.moves().len(), 2, "{defect:?}");
     }
 }
 

@@ -132,11 +132,11 @@ impl Run {
             }
             9 => sim.world.refuses_rewinds = flag,
             10 => sim.edit(release, |spec| spec.safeguard_mode = SafeguardMode::None),
-            11 | 12 => sim.set_alive(cell, !sim.world.cells[cell].alive),
+            11 | 12 => sim.world.set_alive(cell, !sim.world.cells[cell].alive),
             13 => sim.set_in_service(cell, sim.world.watch.cells[cell].out_of_service),
             14 => {
                 self.pushed.entry(cell).or_insert(sim.world.cells[cell].branch);
-                sim.push(cell, Rev::Foreign);
+                sim.world.push_by_hand(cell, Rev::Foreign);
             }
             _ => self.change_endpoint(cell, flag),
         }
@@ -155,7 +155,7 @@ impl Run {
             && world.in_flight.is_empty()
             && world.zones[zone].groups[group].endpoints[cell].setting.enabled != enable
         {
-            self.sim.set_endpoint(zone, group, cell, enable);
+            self.sim.world.set_endpoint(zone, group, cell, enable);
         }
     }
 
@@ -166,18 +166,18 @@ impl Run {
             (Faults::None, Backend::Up, false);
         sim.try_until(10, |_| false);
         for (cell, rev) in std::mem::take(&mut self.pushed) {
-            sim.push(cell, rev);
+            sim.world.push_by_hand(cell, rev);
         }
         for cell in 0..sim.world.serving {
             if !sim.world.cells[cell].alive {
-                sim.set_alive(cell, true);
+                sim.world.set_alive(cell, true);
             }
             for (zone, group) in (0..sim.world.zones.len())
                 .flat_map(|zone| (0..=4 * sim.world.serving).map(move |it| (zone, it)))
                 .collect::<Vec<_>>()
             {
                 if sim.world.zones[zone].groups[group].endpoints[cell].persons {
-                    sim.set_endpoint(zone, group, cell, true);
+                    sim.world.set_endpoint(zone, group, cell, true);
                 }
             }
         }
@@ -257,7 +257,7 @@ impl Run {
         sim.world.require(9, sim.world.watch.writes == writes, |_| {
             "settled Releases caused writes".into()
         });
-        let (record, original) = (sim.record(), sim.routing_is_original());
+        let (record, original) = (sim.record(), sim.world.routing_is_original());
         sim.world.require(9, record.claim.is_none(), |_| "a claim outlived its Release".into());
         sim.world.require(3, original || !record.away().is_empty(), |_| {
             "routing was left changed, and not recorded".into()

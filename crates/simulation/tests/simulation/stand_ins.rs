@@ -26,7 +26,7 @@ fn with_a_weak(cell: usize, after: Time) -> Sim {
 fn until_halted(sim: &mut Sim) {
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::StandInBreached));
     sim.run(1800);
-    assert!(sim.routing_is_original());
+    assert!(sim.world.routing_is_original());
     assert_eq!(sim.status("r").reason, Some(Reason::StandInBreached));
 }
 
@@ -34,7 +34,7 @@ fn until_halted(sim: &mut Sim) {
 fn a_breach_just_after_the_dns_wait_undoes_the_drain_before_the_branch_moves() {
     let mut sim = with_a_weak(1, 45);
     until_halted(&mut sim);
-    assert!(sim.moves().is_empty());
+    assert!(sim.world.moves().is_empty());
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_breach_while_the_move_is_held_up_undoes_the_drain() {
     sim.run(600);
     sim.world.git_is_read_only = false;
     until_halted(&mut sim);
-    assert!(sim.moves().is_empty());
+    assert!(sim.world.moves().is_empty());
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_released_stand_in_is_not_rolled_back_for_its_load() {
     for (after, last_cell) in [(45, Rev::Start), (240, Rev::Good)] {
         let mut sim = with_a_weak(0, after);
         until_halted(&mut sim);
-        assert_eq!(sim.branches(), [Rev::Good, Rev::Good, last_cell]);
+        assert_eq!(sim.world.branches(), [Rev::Good, Rev::Good, last_cell]);
     }
 }
 
@@ -71,14 +71,14 @@ fn a_burst_at_the_start_of_the_drain_does_not_make_a_later_overload_the_commits_
             .collect())
     });
     until_halted(&mut sim);
-    assert_eq!(sim.branches(), [Rev::Good; 3]);
+    assert_eq!(sim.world.branches(), [Rev::Good; 3]);
 }
 
 #[test]
 fn after_the_move_the_cell_takes_its_quarters_back_and_then_the_release_halts() {
     let mut sim = with_a_weak(2, 240);
     until_halted(&mut sim);
-    assert_eq!(sim.branches(), [Rev::Good, Rev::Start, Rev::Start]);
+    assert_eq!(sim.world.branches(), [Rev::Good, Rev::Start, Rev::Start]);
     sim.says("r", "az1 has its clients back");
 
     sim.world.demand.as_mut().unwrap().conditions.weakness = None;
@@ -96,7 +96,7 @@ fn a_released_stand_in_keeps_the_commit_when_the_cell_in_hand_fails_its_tests() 
     assert_eq!(sim.noted(Reason::StandInBreached).len(), 1);
     sim.world.cells[2].jobs_start = true;
     sim.until_phase("r", Phase::RolledBack);
-    assert_eq!(sim.branches(), [Rev::Good, Rev::Good, Rev::Start]);
+    assert_eq!(sim.world.branches(), [Rev::Good, Rev::Good, Rev::Start]);
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn a_released_stand_in_that_cannot_be_judged_stops_further_quarters() {
             },
         );
     assert_eq!(sim.until_phase("r", Phase::Halted).reason, Some(Reason::MetricsUnavailable));
-    assert_eq!(sim.quarters(2), 1);
+    assert_eq!(sim.world.quarters(2), 1);
 }
 
 #[test]
@@ -132,9 +132,9 @@ fn two_waivers_between_two_passes_are_no_resume() {
 fn a_rollback_does_not_wait_to_watch_the_stand_ins() {
     let mut sim = three_cells(OnLowTraffic::Wait, calm(500.0));
     let mut seconds_to_move = |name, spec| {
-        let (began, moves) = (sim.world.now, sim.moves().len());
+        let (began, moves) = (sim.world.now, sim.world.moves().len());
         sim.create(name, spec);
-        sim.until("a move", |sim| sim.moves().len() > moves);
+        sim.until("a move", |sim| sim.world.moves().len() > moves);
         let seconds = sim.world.now - began;
         sim.until_phase(name, Phase::Succeeded);
         seconds

@@ -55,7 +55,7 @@ fn a_stored_release_keeps_its_progress_its_approval_and_its_history() {
     sim.restart(1, 0);
     let status = sim.until_phase("r", Phase::Succeeded);
     assert_eq!(sim.audit.as_ref().unwrap().verify(&uid, &status), Ok(()));
-    assert!(sim.routing_is_original());
+    assert!(sim.world.routing_is_original());
 }
 
 #[test]
@@ -187,7 +187,7 @@ impl CellState {
             branch: cell.branch.commit(),
             live: cell.live.commit(),
             applied: cell.has_applied_its_branch(),
-            quarters: sim.quarters(index),
+            quarters: sim.world.quarters(index),
             upgrading: cell.platform.as_ref().is_some_and(|platform| platform.operation.is_some()),
         }
     }
@@ -259,8 +259,8 @@ impl Journal {
         sim.until("a free Environment", |sim| sim.record().claim.is_none());
         // One that has only its outcome left to record has no waits to take over.
         assert_eq!(sim.noted(Reason::TakenOver).len(), usize::from(stored.completed_at.is_none()));
-        assert!(sim.routing_is_original());
-        assert_eq!(sim.branches(), self.branches);
+        assert!(sim.world.routing_is_original());
+        assert_eq!(sim.world.branches(), self.branches);
         for cell in &sim.world.cells {
             assert!(cell.has_applied_its_branch());
             assert!(cell.platform.iter().all(|platform| {
@@ -356,7 +356,7 @@ fn resume_after_overload(sim: &mut Sim) {
     sim.run(100);
     let status = sim.status("r");
     assert_eq!((status.phase, status.reason), (Some(Phase::Halted), Some(Reason::StandInBreached)));
-    assert!(sim.routing_is_original() && sim.moves().is_empty());
+    assert!(sim.world.routing_is_original() && sim.world.moves().is_empty());
     sim.world.cells[1].copes_with = u32::MAX;
     sim.edit("r", |spec| spec.suspend = true);
     sim.until_phase("r", Phase::Suspended);

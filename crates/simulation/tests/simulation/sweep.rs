@@ -56,7 +56,7 @@ fn outcome(setup: &Setup, faults: Faults, script: fn(&mut Sim)) -> (Result<Outco
     let outcome = Outcome {
         phase: sim.status("r").phase,
         changes,
-        original_routing: sim.routing_is_original(),
+        original_routing: sim.world.routing_is_original(),
         drained: sim.record().away().len(),
         halfway: sim
             .world
@@ -152,7 +152,9 @@ fn no_single_fault_changes_a_hold() {
 fn no_single_fault_changes_an_abort() {
     sweep("abort", Setup::on(&[Rev::Start; 3]), Phase::Aborted, |sim| {
         sim.release("r", Rev::Good);
-        sim.try_until(2000, |sim| sim.world.cells[0].live == Rev::Good && sim.quarters(0) == 2);
+        sim.try_until(2000, |sim| {
+            sim.world.cells[0].live == Rev::Good && sim.world.quarters(0) == 2
+        });
         sim.edit("r", |spec| spec.abort = true);
     });
 }

@@ -40,14 +40,14 @@ impl Upgrades for Sim {
         for platform in self.world.cells.iter().flat_map(|cell| &cell.platform) {
             assert!(!platform.is_halfway() && platform.machines.iter().all(|it| it.version == NEW));
         }
-        assert!(self.routing_is_original() && self.moves().is_empty());
+        assert!(self.world.routing_is_original() && self.world.moves().is_empty());
         assert!(self.record().cells.iter().all(|cell| cell.unfinished.is_none()));
     }
 
     #[track_caller]
     fn assert_held(&mut self, name: &str, phase: Phase) {
         assert_eq!(self.until_phase(name, phase).cells[0].step, Step::Held);
-        assert_eq!(self.quarters(0), 0);
+        assert_eq!(self.world.quarters(0), 0);
     }
 }
 
@@ -162,7 +162,7 @@ fn a_cell_whose_first_operation_is_refused_gets_its_traffic_back() {
     sim.upgrade("r");
     sim.until_phase("r", Phase::RolledBack);
     sim.says("r", "give it the role");
-    assert!(sim.routing_is_original() && sim.record().cells[0].unfinished.is_none());
+    assert!(sim.world.routing_is_original() && sim.record().cells[0].unfinished.is_none());
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn an_unhealthy_talos_cluster_is_never_upgraded_under_either_safeguard_mode() {
         sim.until_drained(0);
         sim.platform(0).healthy = false;
         sim.until_phase("r", Phase::RolledBack);
-        assert!(sim.operations().is_empty() && sim.routing_is_original());
+        assert!(sim.operations().is_empty() && sim.world.routing_is_original());
     }
 }
 

@@ -16,7 +16,7 @@ fn nodes(labels: &[(&str, &str)], healthy: usize, total: usize) -> Vec<Node> {
 fn result(name: CheckName, rules: Value, nodes: &[Node]) -> CheckResult {
     check(Some(&serde_json::from_value(rules).unwrap()), nodes)
         .into_iter()
-        .find(|it| it.0 == name)
+        .find(|finding| finding.0 == name)
         .unwrap()
         .1
 }

@@ -1,0 +1,256 @@
+//! One cell, as its stages see it.
+//!
+//! They can read its status, and write only what all of them share: the deadline of the present
+//! wait, what was last seen of its branch, Flux and gates, and the routing intended for it.
+
+use cellwise_api::{
+    CellName, CellStatus, Commit, Direction, DrainedCell, Duration, Message, NoteKind, PlannedCell,
+    Reason, ReleaseStatus, Stage, Variables,
+};
+use jiff::Timestamp;
+
+use super::interruption::Interruption;
+use crate::{
+    context::Context,
+    fleet::{NoRoom, Purpose},
+    gate::variables,
+    pass::Pass,
+    preflight::Occasion,
+    procedure, progress,
+    source::{BranchMove, Revision},
+    traffic::{self, Traffic},
+    verdict::{self, Judgement},
+    wait::{ApplyWait, DrainWait, Stop, System, WaitingOn},
+    world::query,
+};
+
+/// What the scheduler has found that holds the cell in hand back.
+#[derive(Debug, Default)]
+pub(crate) struct Blockers {
+    /// Why no forward move may be made.
+    pub pause: Option<WaitingOn>,
+    /// Why the released cells allow no more exposure.
+    pub exposure: Option<WaitingOn>,
+    /// Why the stand-ins cannot yet be said to carry their load.
+    pub stand_ins: Option<WaitingOn>,
+}
+
+pub(crate) struct CellView<'p> {
+    pub context: Context<'p>,
+    pub pass: &'p Pass<'p>,
+    pub planned: &'p PlannedCell,
+    blockers: &'p Blockers,
+    release: &'p mut ReleaseStatus,
+    index: usize,
+}
+
+fn unless_blocked(blocker: Option<&WaitingOn>) -> Result<(), Stop> {
+    blocker.map_or(Ok(()), |wait| Err(wait.clone().into()))
+}
+
+impl Blockers {
+    pub fn require_unpaused(&self) -> Result<(), Stop> {
+        unless_blocked(self.pause.as_ref())
+    }
+}
+
+impl<'p> CellView<'p> {
+    pub fn new(
+        context: Context<'p>,
+        blockers: &'p Blockers,
+        release: &'p mut ReleaseStatus,
+        index: usize,
+    ) -> Self {
+        let planned = &context.plan.cells[index];
+        Self { context, pass: context.pass, planned, blockers, release, index }
+    }
+
+    pub fn name(&self) -> &'p CellName {
+        &self.planned.cluster.name
+    }
+
+    pub fn status(&self) -> &CellStatus {
+        &self.release.cells[self.index]
+    }
+
+    pub(super) fn status_mut(&mut self) -> &mut CellStatus {
+        &mut self.release.cells[self.index]
+    }
+
+    pub fn is_forward(&self) -> bool {
+        self.status().direction == Direction::Forward
+    }
+
+    /// The commit that its stages lead to.
+    pub(super) fn target_commit(&self) -> &'p Commit {
+        BranchMove::of(&self.context.plan.repository, self.planned, self.status().direction).to
+    }
+
+    /// What it runs once it has applied the change, or has gone back.
+    pub fn target(&self) -> Revision {
+        Revision::Commit(self.target_commit().clone())
+    }
+
+    /// Its templates' variables, once it runs its target.
+    pub fn variables(&self) -> Variables<'p> {
+        variables(self.context.settings(), self.name(), self.target_commit())
+    }
+
+    pub fn note(&self, kind: NoteKind, reason: Reason, message: impl AsRef<str>) {
+        self.pass.note(kind, reason, Some(self.name()), message);
+    }
+
+    pub fn preflight(&mut self, occasion: Occasion) -> Result<(), Stop> {
+        self.context.preflight(self.release, occasion)
+    }
+
+    /// The deadline of the present wait, which starts now if none is running. It ends with the
+    /// stage, stands still during an outage, and starts over after a pause or a takeover.
+    pub fn deadline(&mut self, timeout: Duration) -> Timestamp {
+        let from_now = timeout.after(self.pass.now());
+        *self.status_mut().work.deadline.get_or_insert(from_now)
+    }
+
+    pub fn clear_deadline(&mut self) {
+        self.status_mut().work.deadline = None;
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.blockers.pause.is_some()
+    }
+
+    pub fn require_unpaused(&self) -> Result<(), Stop> {
+        self.blockers.require_unpaused()
+    }
+
+    /// Waits unless more clients may meet the new revision.
+    pub fn require_exposure_allowed(&self) -> Result<(), Stop> {
+        self.require_unpaused()?;
+        unless_blocked(
+            self.blockers.exposure.as_ref().filter(|_| !progress::is_ending(self.release)),
+        )
+    }
+
+    /// Waits while the gates of a stand-in are in doubt.
+    pub fn require_sound_stand_ins(&self) -> Result<(), Stop> {
+        unless_blocked(self.blockers.stand_ins.as_ref())
+    }
+
+    /// How a stand-in has suffered under this cell's load, which is then forgotten.
+    pub fn take_overload(&mut self) -> Option<Message> {
+        self.status_mut().work.overload.take()
+    }
+
+    /// Whether it is taken out of traffic before it is changed.
+    pub fn has_drain(&self) -> bool {
+        procedure::stages(self.planned, Direction::Forward).any(|stage| stage == Stage::Drain)
+    }
+
+    /// Holds only until its branch has moved.
+    pub fn can_cancel_drain(&self) -> bool {
+        progress::can_cancel_drain(self.planned, self.status())
+    }
+
+    /// Whether its drain was completed, and no write has restarted the wait for DNS since.
+    pub fn is_idle(&self) -> bool {
+        let confirmed_at = self.release.routing.confirmed_at;
+        confirmed_at.is_some() && self.status().work.drained_at >= confirmed_at
+    }
+
+    /// Waits while clients may reach a cell that should be drained, as after drift or a takeover.
+    pub fn require_still_drained(&self) -> Result<(), Stop> {
+        if !self.has_drain() {
+            return Ok(());
+        }
+        let gone_at = self.traffic().in_effect_at()?;
+        if self.pass.reached(gone_at) {
+            return Ok(());
+        }
+        Err(WaitingOn::Drain(self.name().clone(), DrainWait::DnsExpiryAgain(gone_at)).into())
+    }
+
+    pub fn traffic(&self) -> Traffic<'p, '_> {
+        Traffic::of(self.context, self.release)
+    }
+
+    /// Where its clients are intended, unless it is in all its usual places.
+    pub fn drained(&self) -> Option<&DrainedCell> {
+        progress::drained(self.release, self.name())
+    }
+
+    /// Intends all its quarters to go to stand-ins.
+    pub fn withdraw(&mut self, purpose: Purpose) -> Result<(), NoRoom> {
+        let drained = self.context.fleet(self.release).without(self.name(), purpose)?;
+        traffic::intend(self.context, self.release, drained);
+        Ok(())
+    }
+
+    /// Changes what is intended for it while it is drained.
+    pub fn intend(&mut self, change: impl Fn(&mut DrainedCell)) {
+        traffic::intend_for(self.context, self.release, &self.planned.cluster.name, change);
+    }
+
+    /// Intends it to be back in all of its original places.
+    pub fn restore_routing(&mut self) {
+        traffic::restore(self.context, self.release, &self.planned.cluster.name);
+    }
+
+    /// Reads its branch, and halts if someone else has moved it.
+    pub fn check_branch(&mut self) -> Result<&'p Commit, Stop> {
+        let PlannedCell { cluster, from, to, .. } = self.planned;
+        let repository = self.context.plan.repository.clone();
+        let question = query::Tip { repository, branch: cluster.branch.clone() };
+        let head = self.pass.get(question, System::Git)?.as_ref();
+        // Once the branch has been seen at its target, even the other commit of ours is someone's push.
+        let has_moved = self.status().work.rollout.is_some();
+        let is_ours = |head: &&Commit| {
+            *head == self.target_commit() || (!has_moved && [from, to].contains(head))
+        };
+        let Some(head) = head.filter(is_ours) else {
+            let expected = self.status().commit.clone();
+            let push = ApplyWait::ForeignPush {
+                branch: cluster.branch.clone(),
+                seen: head.cloned(),
+                expected,
+            };
+            return Err(WaitingOn::Apply(self.name().clone(), push).into());
+        };
+        self.saw_branch_at(head);
+        Ok(head)
+    }
+
+    pub fn saw_branch_at(&mut self, commit: &Commit) {
+        self.status_mut().commit = commit.clone();
+    }
+
+    /// From now on, what its gates see is the new revision's doing.
+    pub fn go_live(&mut self) {
+        self.status_mut().live_since = Some(self.pass.now());
+    }
+
+    /// When its latest clients had arrived. A gate passes only on a window after that.
+    pub fn set_arrival(&mut self, time: Option<Timestamp>) {
+        self.status_mut().work.arrived_at = time;
+    }
+
+    /// More clients are on their way, so the gates get their whole time to find data again.
+    pub fn expect_clients(&mut self) {
+        self.set_arrival(None);
+        self.status_mut().gates.iter_mut().for_each(|gate| gate.no_data_since = None);
+    }
+
+    /// Judges its gates, and fails if one does. Otherwise it gives the evidence that all pass, or
+    /// what one waits for. A restored revision is not judged: it has no better one to give way to.
+    pub fn judge_gates(&mut self) -> Result<Result<String, WaitingOn>, Interruption> {
+        if !self.is_forward() {
+            return Ok(Ok("it is restored".into()));
+        }
+        let is_paused = self.is_paused();
+        match verdict::judge(self.context, self.release, self.index, is_paused)? {
+            Judgement::Passed(evidence) => Ok(Ok(evidence)),
+            Judgement::Open(wait) => Ok(Err(wait.into())),
+            Judgement::NoData(what) => Err(Interruption::failed(Reason::GateNoData, what)),
+            Judgement::Breached(what) => Err(Interruption::failed(Reason::GateBreached, what)),
+        }
+    }
+}

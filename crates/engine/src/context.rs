@@ -1,0 +1,101 @@
+//! What stays the same through one pass of a running Release.
+
+use cellwise_api::{
+    CellStatus, Change, CheckName, Environment, EnvironmentSpec, Gate, Method, Plan, PlannedCell,
+    Release, ReleaseStatus, Step,
+};
+
+use crate::{
+    fleet::{Fleet, Member, Turn},
+    pass::Pass,
+    preflight::{self, Checks, Findings, Occasion},
+    procedure::{self, Caution},
+    request,
+    routing::FailoverList,
+    wait::{Stop, WaitingOn},
+    zones::LiveRouting,
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'p> {
+    pub pass: &'p Pass<'p>,
+    pub release: &'p Release,
+    pub change: Change<'p>,
+    pub environment: &'p Environment,
+    pub plan: &'p Plan,
+    /// The zones as they were read, or why they could not be.
+    pub routing: Result<&'p LiveRouting<'p>, &'p WaitingOn>,
+}
+
+impl<'p> Context<'p> {
+    /// The Environment's spec as it is now. What the plan has frozen comes from the plan.
+    pub fn settings(self) -> &'p EnvironmentSpec {
+        &self.environment.spec
+    }
+
+    pub fn caution(self) -> Caution {
+        procedure::caution(Some(self.change))
+    }
+
+    pub fn enforced_gates(self) -> impl Iterator<Item = &'p Gate> {
+        request::enforced_gates(self.settings(), &self.release.spec)
+    }
+
+    /// Every zone's lists, or none if they could not be read.
+    pub fn lists(self) -> &'p [FailoverList<'p>] {
+        self.routing.map_or(&[], |live| &live.lists)
+    }
+
+    /// Waits unless every zone could be read.
+    pub fn require_lists(self) -> Result<&'p [FailoverList<'p>], Stop> {
+        Ok(&self.routing.map_err(WaitingOn::clone)?.lists)
+    }
+
+    pub fn fleet(self, status: &ReleaseStatus) -> Fleet<'p> {
+        let member = |(planned, cell): (&'p PlannedCell, &CellStatus)| Member {
+            cluster: &planned.cluster,
+            method: if cell.step == Step::OutOfService {
+                Method::OutOfService
+            } else {
+                planned.method
+            },
+            capacity: planned.capacity,
+            commit: Some(cell.commit.clone()),
+            target: Some(planned.to.clone()),
+            version: planned.version,
+            turn: match cell.step {
+                Step::Pending => Turn::Waiting,
+                step if step.is_active() => Turn::InHand,
+                _ => Turn::Finished,
+            },
+        };
+        Fleet {
+            members: self.plan.cells.iter().zip(&status.cells).map(member).collect(),
+            drained: status.routing.away.clone(),
+            lists: self.lists(),
+            foreign: status.routing.foreign.clone(),
+        }
+    }
+
+    /// Runs the checks of `occasion`, stores their results, and waits if one fails.
+    pub fn preflight(self, status: &mut ReleaseStatus, occasion: Occasion) -> Result<(), Stop> {
+        let Self { pass, release, environment, plan, .. } = self;
+        let fleet = &self.fleet(status);
+        let mut found = Findings::default();
+        match self.routing {
+            Ok(_) if matches!(occasion, Occasion::Drain | Occasion::Pause) => {}
+            Ok(_) => {
+                for zone in &plan.zones {
+                    let layout = preflight::check_layout(&zone.name, fleet);
+                    found.add(CheckName::TrafficLayout, None, layout);
+                }
+            }
+            Err(outage) => {
+                found.add(CheckName::TrafficLayout, None, Err(outage.describe().message));
+            }
+        }
+        let repository = &plan.repository;
+        let checks = Checks { pass, release, environment, repository, fleet, occasion, found };
+        preflight::run(checks)?.conclude(pass, release, occasion, status)
+    }
+}

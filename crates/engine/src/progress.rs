@@ -1,0 +1,69 @@
+//! What a running Release's status says of its cells. A cell is known by its place in the plan.
+
+use cellwise_api::{
+    CellName, CellStatus, Direction, DrainedCell, Method, PlannedCell, ReleaseStatus, Step,
+};
+use jiff::Timestamp;
+
+/// Whether the Release has failed or is aborted, so that only restoring is left.
+pub(crate) fn is_ending(status: &ReleaseStatus) -> bool {
+    status.failure.is_some() || status.abort.is_some()
+}
+
+/// The cell that is being worked on, or is next.
+pub(crate) fn cell_in_hand(status: &ReleaseStatus) -> Option<usize> {
+    let cells = &status.cells;
+    cells.iter().position(|cell| cell.step.is_active()).or_else(|| {
+        if is_ending(status) {
+            cells
+                .iter()
+                .rposition(|cell| cell.step == Step::Pending && cell.direction == Direction::Back)
+        } else {
+            cells.iter().position(|cell| cell.step == Step::Pending)
+        }
+    })
+}
+
+pub(crate) fn cells_at(status: &ReleaseStatus, step: Step) -> Vec<usize> {
+    (0..status.cells.len()).filter(|index| status.cells[*index].step == step).collect()
+}
+
+/// Where a cell's clients are wanted, unless it is in all its usual places.
+pub(crate) fn drained<'s>(status: &'s ReleaseStatus, cell: &CellName) -> Option<&'s DrainedCell> {
+    status.routing.away.iter().find(|drained| drained.cell == *cell)
+}
+
+pub(crate) fn is_out_of_service(status: &ReleaseStatus, name: &CellName) -> bool {
+    status.cells.iter().any(|cell| cell.name == *name && cell.step == Step::OutOfService)
+}
+
+/// Whether an upgrade may have begun in the cell, so that there is no way back for it.
+pub(crate) fn has_begun_upgrade(cell: &CellStatus) -> bool {
+    cell.upgrade.as_ref().is_some_and(|upgrade| upgrade.touched)
+}
+
+/// Whether a cell could simply have its clients back. Ask only before its branch has moved, which
+/// this does not look at.
+pub(crate) fn can_cancel_drain(planned: &PlannedCell, cell: &CellStatus) -> bool {
+    cell.direction == Direction::Forward
+        && planned.method == Method::Drain
+        && !has_begun_upgrade(cell)
+}
+
+/// The cell that this Release has drained in order to change it, and when that began.
+pub(crate) fn drained_for_change(status: &ReleaseStatus) -> Option<(usize, Timestamp)> {
+    let index = cell_in_hand(status)?;
+    Some((index, status.cells[index].work.drain_began_at?))
+}
+
+/// The cells that carry, or have carried, that cell's quarters.
+pub(crate) fn stand_ins(status: &ReleaseStatus) -> Vec<usize> {
+    let relieved = drained_for_change(status)
+        .and_then(|(index, _)| drained(status, &status.cells[index].name));
+    let Some(relieved) = relieved else { return Vec::new() };
+    let stands_in = |index: &usize| {
+        let cell = &status.cells[*index];
+        cell.step != Step::OutOfService && relieved.stand_ins.contains(&cell.name)
+    };
+    (0..status.cells.len()).filter(stands_in).collect()
+}

@@ -1,0 +1,151 @@
+//! The turn of the cell in hand: running its present stage, and acting on the outcome.
+
+use cellwise_api::{Direction, Method, NoteKind, Reason, ReleaseStatus, Stage, Step};
+
+use super::steps::{cancel, enter, halt_for_a_person, present_stage};
+use crate::{
+    cell::{Blockers, CellFailure, CellView, Interruption},
+    context::Context,
+    procedure,
+    stage::{self, Outcome},
+    traffic::Traffic,
+    wait::{PersonWait, Stop},
+    window,
+};
+
+struct Turn<'t> {
+    context: Context<'t>,
+    status: &'t mut ReleaseStatus,
+    blockers: &'t Blockers,
+    index: usize,
+}
+
+/// Takes the cell one step further, or says how it has failed.
+pub(super) fn advance(
+    context: Context<'_>,
+    status: &mut ReleaseStatus,
+    blockers: &Blockers,
+    index: usize,
+) -> Result<Option<CellFailure>, Stop> {
+    let mut turn = Turn { context, status, blockers, index };
+    let cell = &turn.status.cells[index];
+    match (cell.step, cell.direction) {
+        (Step::Pending, Direction::Forward) => turn.begin_forward()?,
+        (Step::Pending, Direction::Back) => turn.begin_back()?,
+        (Step::Undraining, _) => {
+            Traffic::of(context, turn.status).in_effect_at()?;
+            turn.enter(Step::Pending);
+        }
+        _ => return turn.run_stage(),
+    }
+    Ok(None)
+}
+
+impl Turn<'_> {
+    fn view(&mut self) -> CellView<'_> {
+        CellView::new(self.context, self.blockers, self.status, self.index)
+    }
+
+    fn enter(&mut self, step: Step) {
+        enter(self.context, &mut self.status.cells[self.index], step);
+    }
+
+    fn begin_forward(&mut self) -> Result<(), Stop> {
+        let Context { pass, release, environment, .. } = self.context;
+        self.blockers.require_unpaused()?;
+        // First, so that released cells which are quiet at night halt nothing.
+        window::require_open(pass, &environment.spec, &release.spec, self.status)?;
+        let mut cell = self.view();
+        cell.require_exposure_allowed()?;
+        // The last cell has rejoined, and those out of service are away, before another one leaves.
+        cell.traffic().in_effect_at()?;
+        // A drain would be for nothing if the branch cannot move afterwards.
+        cell.check_branch()?;
+        self.begin_first_stage()?;
+        // Cells not yet released were judged only as stand-ins of an earlier drain.
+        for unreleased in self.status.cells.iter_mut().filter(|cell| cell.step != Step::Done) {
+            unreleased.gates.clear();
+        }
+        Ok(())
+    }
+
+    fn begin_back(&mut self) -> Result<(), Stop> {
+        if !self.status.cells.iter().any(|other| other.step == Step::Held) {
+            return self.begin_first_stage();
+        }
+        let message = "it keeps serving, because another cell stays drained";
+        self.view().note(NoteKind::Warning, Reason::RollbackStuck, message);
+        self.enter(Step::Failed);
+        Ok(())
+    }
+
+    fn begin_first_stage(&mut self) -> Result<(), Stop> {
+        let direction = self.status.cells[self.index].direction;
+        let first = procedure::stages(&self.context.plan.cells[self.index], direction).next();
+        // Only a hand edit of the status leaves a cell at a step that its plan lacks.
+        self.begin(first.ok_or(PersonWait::LostClaim)?, "it is its turn")
+    }
+
+    fn begin(&mut self, stage: Stage, evidence: &str) -> Result<(), Stop> {
+        let mut behaviour = stage::load(stage, &self.status.cells[self.index]);
+        let begun = behaviour.begin(&mut self.view(), evidence);
+        behaviour.store(&mut self.status.cells[self.index]);
+        begun?;
+        self.enter(stage::step_of(stage));
+        Ok(())
+    }
+
+    fn run_stage(&mut self) -> Result<Option<CellFailure>, Stop> {
+        let Self { context, index, .. } = *self;
+        let stage = present_stage(&context.plan.cells[index], &self.status.cells[index]);
+        let stage = stage.ok_or(PersonWait::LostClaim)?;
+        let mut behaviour = stage::load(stage, &self.status.cells[index]);
+        let result = behaviour.advance(&mut self.view());
+        behaviour.store(&mut self.status.cells[index]);
+        match result {
+            Err(Interruption::Need) => return Err(Stop::Need),
+            Err(Interruption::Waiting(wait)) => return Err(wait.into()),
+            Err(Interruption::Failed(failure)) => return Ok(Some(failure)),
+            Ok(Outcome::Changed) => {}
+            Ok(Outcome::Done(evidence)) => self.leave(stage, &evidence)?,
+            Ok(Outcome::DoneAndHalt { reason, why }) => {
+                halt_for_a_person(context, self.status, reason, &why);
+                self.leave(stage, &why)?;
+            }
+            Ok(Outcome::GoTo(other)) => self.enter(stage::step_of(other)),
+            Ok(Outcome::Cancel(cancellation)) => cancel(context, self.status, index, &cancellation),
+            Ok(Outcome::StayDrained) => {
+                let message = "it stays drained, and the next Release starts with it";
+                self.view().note(NoteKind::Warning, Reason::CellHeld, message);
+                self.enter(Step::Held);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Goes on to the stage after `done`, or ends the cell's turn.
+    fn leave(&mut self, done: Stage, evidence: &str) -> Result<(), Stop> {
+        let planned = &self.context.plan.cells[self.index];
+        let direction = self.status.cells[self.index].direction;
+        if let Some(next) = procedure::next_stage(planned, direction, done) {
+            return self.begin(next, evidence);
+        }
+        let cell = self.view();
+        let target = cell.target();
+        if direction == Direction::Back {
+            cell.note(
+                NoteKind::Decision,
+                Reason::CellRolledBack,
+                format!("it is back on {target}"),
+            );
+            self.enter(Step::RolledBack);
+            return Ok(());
+        }
+        // In the other cells, the soak has said so with its evidence.
+        if planned.method == Method::Stateful {
+            cell.note(NoteKind::Decision, Reason::CellReleased, format!("it is on {target}"));
+        }
+        self.enter(Step::Done);
+        Ok(())
+    }
+}

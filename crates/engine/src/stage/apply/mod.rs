@@ -1,0 +1,75 @@
+//! Taking each of a cell's sources to its new revision, and waiting until the cell runs them.
+
+mod branch;
+mod early_wake;
+mod first_write;
+mod platform;
+mod rollout;
+
+use cellwise_api::{CellStatus, Rollout};
+pub(crate) use early_wake::is_only_flux_at_work;
+use jiff::Timestamp;
+
+use super::contract::{Behaviour, Outcome};
+use crate::{
+    cell::{CellView, Interruption},
+    source::{BranchMove, Source, sources},
+};
+
+pub(super) struct Apply {
+    platform: platform::State,
+    /// Flux's progress, once every source has been seen at its revision.
+    rollout: Option<Rollout>,
+}
+
+impl Apply {
+    pub fn load(cell: &CellStatus) -> Self {
+        let operation = cell.work.operation.clone();
+        let platform = platform::State { progress: cell.upgrade.clone(), operation };
+        Self { platform, rollout: cell.work.rollout.clone() }
+    }
+}
+
+impl Behaviour for Apply {
+    fn store(self: Box<Self>, cell: &mut CellStatus) {
+        cell.upgrade = self.platform.progress;
+        cell.work.operation = self.platform.operation;
+        cell.work.rollout = self.rollout;
+    }
+
+    fn advance(&mut self, cell: &mut CellView<'_>) -> Result<Outcome, Interruption> {
+        let repository = &cell.context.plan.repository;
+        let direction = cell.status().direction;
+        if let Some(rollout) = &mut self.rollout {
+            let commit = BranchMove::of(repository, cell.planned, direction).to;
+            return rollout::await_flux(rollout, cell, commit);
+        }
+        for source in sources(cell.context.change, repository, cell.planned, direction) {
+            let outcome = match source {
+                Source::Platform(upgrade) => platform::advance(&mut self.platform, cell, upgrade)?,
+                Source::Branch(branch) => branch::advance(cell, branch)?,
+            };
+            if !matches!(outcome, Outcome::Done(_)) {
+                return Ok(outcome);
+            }
+        }
+        cell.clear_deadline();
+        self.rollout = Some(Rollout::new(cell.pass.now().to_string()));
+        Ok(Outcome::Changed)
+    }
+
+    fn restart_timers(&mut self) {
+        if let Some(operation) = &mut self.platform.operation {
+            operation.idle_since = None;
+        }
+    }
+
+    fn take_over(&mut self, _: Timestamp) {
+        let Some(rollout) = &mut self.rollout else { return };
+        rollout.failing_since = None;
+        for retry in &mut rollout.retries {
+            retry.failing_since = None;
+            retry.next_at = None;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Waiting for Flux to apply a commit.
+
+use cellwise_api::{Commit, Duration, FluxKind, NoteKind, Reason, Rollout};
+
+use crate::{
+    cell::{
+        CellView, Interruption, ask_flux, flux_graph, patience, rollout_failure, unready_workloads,
+    },
+    flux::{self, Graph},
+    stage::contract::Outcome,
+    text::time,
+    wait::{ApplyWait, WaitingOn},
+};
+
+pub(super) fn await_flux(
+    rollout: &mut Rollout,
+    cell: &mut CellView<'_>,
+    commit: &Commit,
+) -> Result<Outcome, Interruption> {
+    cell.require_unpaused()?;
+    cell.require_still_drained()?;
+    let graph = flux_graph(cell)?;
+    if let Some(repointed) = flux::repointed(&graph) {
+        return Err(Interruption::failed(Reason::RolloutFailed, repointed));
+    }
+    let progress = flux::progress(&graph, commit, rollout, patience(cell));
+    // Flux may first sit out the health checks of the commit that failed.
+    let behind = if cell.is_forward() { Duration::ZERO } else { graph.longest_run() };
+    let until = cell.deadline(cell.context.settings().rollout_timeout + behind);
+    let (awaited, seen) = match &progress.outcome {
+        flux::Outcome::Applied => {
+            cell.check_branch()?;
+            let evidence = format!("all {} are Ready at {commit}", appliers(&graph));
+            cell.note(NoteKind::Decision, Reason::Testing, &evidence);
+            cell.go_live();
+            return Ok(Outcome::Done(evidence));
+        }
+        flux::Outcome::Failed(object, failure) => {
+            // A rollback that has halted goes on once the cause is mended.
+            if !cell.is_forward() {
+                ask_flux(cell, &progress)?;
+            }
+            return Err(rollout_failure(cell, object, failure)?);
+        }
+        flux::Outcome::Waiting(awaited, seen) => (awaited, seen),
+    };
+    let is_overdue = cell.pass.reached(until);
+    // A source that has fetched something else is how a foreign push shows.
+    if is_overdue || flux::has_fetched_other_than(&graph, commit) {
+        cell.check_branch()?;
+    }
+    if !is_overdue || !cell.is_forward() {
+        ask_flux(cell, &progress)?;
+    }
+    if !is_overdue {
+        let wait = ApplyWait::Flux { revision: cell.target(), seen: seen.clone(), until };
+        return Err(WaitingOn::Apply(cell.name().clone(), wait).into());
+    }
+    let earlier = match rollout.last_failure.as_str() {
+        failure if failure.is_empty() || failure == seen => String::new(),
+        failure => format!("; its last failure: {failure}"),
+    };
+    let unready = unready_workloads(cell, awaited.as_ref())?;
+    let what = format!(
+        "Flux had not applied {} by {}: {unready}{seen}{earlier}",
+        commit.short(),
+        time(until)
+    );
+    Err(Interruption::failed(Reason::RolloutFailed, what))
+}
+
+/// How many objects apply the cell's branch.
+fn appliers(graph: &Graph<'_>) -> String {
+    let kustomizations = format!("{} Kustomizations", graph.count(FluxKind::Kustomization));
+    match graph.count(FluxKind::HelmRelease) {
+        0 => kustomizations,
+        releases => format!("{kustomizations} and {releases} HelmReleases"),
+    }
+}

@@ -1,0 +1,21 @@
+//! Times and lists, as messages show them.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+
+/// A time in a message.
+pub(crate) fn time(time: Timestamp) -> impl Display {
+    time.strftime("%Y-%m-%dT%H:%M:%SZ")
+}
+
+/// The first few of `items`, and how many more there are.
+pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

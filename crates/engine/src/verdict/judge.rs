@@ -1,0 +1,121 @@
+//! Judging all of a cell's gates, and storing their results.
+
+use cellwise_api::{Duration, GateMode, GateStatus, NoteKind, Reason, ReleaseStatus, Verdict};
+
+use super::{
+    decision::{Case, Judgement},
+    evidence::{CellMetrics, Evidence},
+};
+use crate::{context::Context, gate::Reading, pass::all, text::list, wait::Need};
+
+/// How often values are written while no verdict changes.
+const REFRESH: Duration = Duration::minutes(1);
+/// How many gate results the cells that are not in hand may keep between them.
+const RESULTS_KEPT: usize = 64;
+
+/// Judges every gate in one cell. It writes only that cell's `gates` and `judgedAt`.
+pub(crate) fn judge(
+    context: Context<'_>,
+    status: &mut ReleaseStatus,
+    index: usize,
+    is_paused: bool,
+) -> Result<Judgement, Need> {
+    let Context { pass, .. } = context;
+    let gates = &context.settings().gates;
+    let Some(metrics) = context.settings().metrics.as_ref().filter(|_| !gates.is_empty()) else {
+        status.cells[index].gates.clear();
+        return Ok(Judgement::Passed("there are no gates".into()));
+    };
+    pass.wake_at(metrics.interval.after(pass.clock.pass_began));
+    let cell = &status.cells[index];
+    let cell_metrics = CellMetrics { context, fleet: status, cell, metrics };
+    let found = all(gates.iter().map(|gate| cell_metrics.evidence(gate)))?;
+    let mut results = Vec::new();
+    let mut judgements = Vec::new();
+    for (gate, evidence) in gates.iter().zip(&found) {
+        let reading = match evidence {
+            Evidence::Reading(reading) | Evidence::OldBreach(reading, _) => reading,
+            Evidence::Silence(labels, _) => &Reading::of(Verdict::SeriesGone, labels),
+        };
+        let caution = context.caution();
+        let case = Case { pass, metrics, gate, cell, reading, caution, is_paused };
+        let mut result = case.result();
+        let judgement = match evidence {
+            Evidence::Reading(_) => case.weigh(&mut result),
+            Evidence::OldBreach(_, due) => case.await_new_events(*due),
+            Evidence::Silence(labels, length) => Judgement::NoData(format!(
+                "gate {} has no data: {labels} has been silent for {length}, though it was not before the drain and is not in the other cells",
+                gate.name
+            )),
+        };
+        note_lapse(&case, &result);
+        results.push(result);
+        judgements.push(match (judgement, gate.mode) {
+            (passed @ Judgement::Passed(_), _) => passed,
+            (_, GateMode::Warn) => Judgement::Passed(format!("{} only warns", gate.name)),
+            (judgement, GateMode::Enforce) => judgement,
+        });
+    }
+    store(context, status, index, results);
+    let evidence = list(judgements.iter().filter_map(|judgement| match judgement {
+        Judgement::Passed(evidence) => Some(evidence),
+        Judgement::Open(_) | Judgement::NoData(_) | Judgement::Breached(_) => None,
+    }));
+    let not_passed = judgements.into_iter().filter(|judgement| judgement.severity() > 0);
+    Ok(not_passed.max_by_key(Judgement::severity).unwrap_or(Judgement::Passed(evidence)))
+}
+
+/// Keeps the results of the enforced gates whose timers run out first.
+pub(crate) fn keep_worst(context: Context<'_>, results: &mut Vec<GateStatus>) {
+    let kept = (RESULTS_KEPT / context.plan.cells.len().max(1)).max(2);
+    if results.len() > kept {
+        results.sort_by_cached_key(|result| {
+            let only_warns = !context.enforced_gates().any(|gate| gate.name == result.name);
+            let since = result.breached_since.or(result.no_data_since).or(result.unavailable_since);
+            (only_warns, result.breached_since.is_none(), result.verdict, since)
+        });
+        results.truncate(kept);
+    }
+}
+
+/// A skip or a warning changes nothing else, so the history is where it shows.
+fn note_lapse(&Case { pass, gate, cell, reading, .. }: &Case<'_>, result: &GateStatus) {
+    let last = cell.gates.iter().find(|last| last.name == gate.name);
+    // A result that `keep_worst` dropped would look new on every pass.
+    if last.map_or(!cell.step.is_active(), |last| last.verdict == result.verdict) {
+        return;
+    }
+    let warn = |reason, message| pass.note(NoteKind::Warning, reason, Some(&cell.name), message);
+    match (result.verdict, gate.mode) {
+        (Verdict::Skipped, _) => {
+            warn(Reason::GateSkipped, format!("skipping gate {}, which {reading}", gate.name));
+        }
+        (Verdict::Breached, GateMode::Warn) => {
+            warn(Reason::GateWarning, format!("gate {} {reading}", gate.name));
+        }
+        _ => {}
+    }
+}
+
+fn store(
+    context: Context<'_>,
+    status: &mut ReleaseStatus,
+    index: usize,
+    mut results: Vec<GateStatus>,
+) {
+    let cell = &mut status.cells[index];
+    if !cell.step.is_active() {
+        keep_worst(context, &mut results);
+    }
+    let now = context.pass.now();
+    let without_values = |result: &GateStatus| {
+        let timers = [result.breached_since, result.no_data_since, result.unavailable_since];
+        (result.name.clone(), result.verdict, timers)
+    };
+    if !results.iter().map(without_values).eq(cell.gates.iter().map(without_values))
+        || cell.judged_at.is_none_or(|at| now >= REFRESH.after(at))
+    {
+        cell.gates = results;
+        cell.judged_at = Some(now);
+    }
+}

@@ -1,0 +1,15 @@
+//! What a cell's gates say over time.
+//!
+//! `evidence` reads a gate over the windows that count, `decision` weighs one reading against its
+//! timers, and `judge` does both for every gate and stores the results.
+
+mod decision;
+mod evidence;
+mod judge;
+
+pub(crate) use decision::Judgement;
+pub(crate) use evidence::{CellMetrics, first_verdict};
+pub(crate) use judge::{judge, keep_worst};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,428 @@
+//! The one place where a wait gets its kind, its reason and its message.
+
+use cellwise_api::{APPROVAL_POLICY, CellName, Check, Commit, OnLowTraffic, Phase, Reason, Step};
+use jiff::Timestamp;
+
+use super::on::{
+    ApplyWait, CellWait, DrainWait, Ending, FoundApproval, GateNeeds, GateWait, Halt, PersonWait,
+    StartWait, System, TrafficWait, WaitingOn,
+};
+use crate::{
+    text::{list, time},
+    world::FailureKind,
+};
+
+const LOST_CLAIM: &str = "the Environment is gone, or a status was changed by hand, so the routing to restore is unknown";
+
+/// A wait, as a status shows it.
+#[derive(Debug, Clone)]
+pub(crate) struct Description {
+    pub kind: WaitKind,
+    pub reason: Reason,
+    pub message: String,
+    /// When it ends or gives up.
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WaitKind {
+    /// The ordinary course of a release or a rollback.
+    Work,
+    /// An outside system is in the way. It stops the deadlines, and halts after `outageTimeout`.
+    Outage,
+    /// Like an outage, but it will not pass by itself, so it halts at once.
+    Obstacle,
+    /// The Release is in this phase.
+    In(Phase),
+}
+
+impl WaitKind {
+    pub fn stops_deadlines(self) -> bool {
+        matches!(self, Self::Outage | Self::Obstacle)
+    }
+}
+
+impl WaitingOn {
+    pub fn kind(&self) -> WaitKind {
+        self.describe().kind
+    }
+
+    pub fn describe(&self) -> Description {
+        match self {
+            Self::Outage(system, failure) if failure.kind == FailureKind::Refused => {
+                obstacle(unavailable(*system), &failure.message)
+            }
+            Self::Outage(system, failure) => outage(unavailable(*system), &failure.message),
+            Self::Start(wait) => start(wait),
+            Self::Person(wait) => person(wait),
+            Self::Traffic(wait) => traffic(wait),
+            Self::Drain(name, wait) => drain(name, wait),
+            Self::Apply(name, wait) => apply(name, wait),
+            Self::Cell(name, wait) => cell(name, wait),
+            Self::Gate(wait) => gate(wait),
+            Self::ReleasedCell(cause) => {
+                let mut description = cause.describe();
+                description.message +=
+                    "; mend that, name the object in ignore, mark the cell outOfService, or abort";
+                description
+            }
+            Self::Conclusion => {
+                work(Reason::Concluding, "recording the outcome on the Environment")
+            }
+            Self::Ended(how) => ending(how),
+        }
+    }
+}
+
+fn unavailable(system: System) -> Reason {
+    match system {
+        System::Hub => Reason::HubUnavailable,
+        System::Git => Reason::GitUnavailable,
+        System::Cell => Reason::CellUnavailable,
+        System::Platform => Reason::PlatformUnavailable,
+        System::TrafficProvider => Reason::TrafficUnavailable,
+    }
+}
+
+fn start(wait: &StartWait) -> Description {
+    match wait {
+        StartWait::Environment(name) => in_phase(
+            Phase::Blocked,
+            Reason::EnvironmentMissing,
+            format!(
+                "there is no Environment {name} in this namespace; create it, or a Release that names another"
+            ),
+        ),
+        StartWait::RunningRelease(name) => in_phase(
+            Phase::Pending,
+            Reason::Queued,
+            format!("Release {name} holds the Environment; wait for it to end, or abort it"),
+        ),
+        StartWait::EarlierRelease(name) => {
+            in_phase(Phase::Pending, Reason::Queued, format!("Release {name} goes first"))
+        }
+        StartWait::Commits => {
+            outage(Reason::GitUnavailable, "the cells' commits cannot be read from Git")
+        }
+        StartWait::Preflight(failures) => preflight(Phase::Blocked, failures),
+        StartWait::Window { opens, has_started } => {
+            let phase = if *has_started { Phase::Progressing } else { Phase::Pending };
+            let message = format!("no window is open; the next opens at {}", time(*opens));
+            in_phase(phase, Reason::OutsideWindow, message).until(*opens)
+        }
+        StartWait::Claim(name) => work(Reason::Claiming, format!("claiming Environment {name}")),
+        StartWait::FirstPass => work(Reason::Started, "the plan is frozen"),
+    }
+}
+
+fn preflight(phase: Phase, failures: &[Check]) -> Description {
+    let label = |check: &Check| match &check.cell {
+        Some(cell) => format!("{:?} in {cell}", check.name),
+        None => format!("{:?}", check.name),
+    };
+    let labels = list(failures.iter().map(label));
+    let first = failures.first().map_or("", |check| check.message.as_str());
+    let message = match failures.len() {
+        1 => format!("preflight check {labels} failed: {first}"),
+        count => format!(
+            "{count} preflight checks failed, each explained in status.preflight: {labels}. The first: {first}"
+        ),
+    };
+    in_phase(phase, Reason::PreflightFailed, message)
+}
+
+fn person(wait: &PersonWait) -> Description {
+    match wait {
+        PersonWait::Resume { has_started } => {
+            let message = if *has_started {
+                "suspended; the gates keep watch, and clearing spec.suspend goes on"
+            } else {
+                "suspended before its start; clear spec.suspend to go on"
+            };
+            in_phase(Phase::Suspended, Reason::Suspended, message)
+        }
+        PersonWait::ResumeAfter(cause) => halted(cause.reason, cause.message.as_str()),
+        PersonWait::ApprovalPolicy(plan) => in_phase(
+            Phase::AwaitingApproval,
+            Reason::ApprovalPolicyMissing,
+            format!(
+                "Approvals do not count, because the ValidatingAdmissionPolicy {APPROVAL_POLICY} or its binding \
+                 is missing or altered; apply deploy/hub/approval-policy.yaml, and then approve plan {plan}"
+            ),
+        ),
+        PersonWait::Approval { release, plan, found } => {
+            let why = match found {
+                FoundApproval::None => "",
+                FoundApproval::ForAnotherPlan => "an existing Approval is for another plan; ",
+                FoundApproval::OlderThanPolicy => {
+                    "its Approval is older than the admission policy, and does not count; "
+                }
+            };
+            let message =
+                format!("{why}create an Approval with release {release} and planDigest {plan}");
+            in_phase(Phase::AwaitingApproval, Reason::ApprovalRequired, message)
+        }
+        PersonWait::ValidEnvironment { name, fault } => {
+            halted(Reason::InvalidSpec, format!("Environment {name}: {fault}"))
+        }
+        PersonWait::ValidTest { name, fault } => {
+            obstacle(Reason::InvalidSpec, format!("spec.tests[{name}]: {fault}"))
+        }
+        PersonWait::LostClaim => halted(
+            Reason::ClaimLost,
+            format!(
+                "{LOST_CLAIM}; restore that status, or abort this Release and check the endpoints"
+            ),
+        ),
+        PersonWait::LostOriginalRouting => {
+            obstacle(Reason::ClaimLost, "the Environment's status has lost the routing to restore")
+        }
+    }
+}
+
+fn traffic(wait: &TrafficWait) -> Description {
+    let uncovered = |zone, group| {
+        format!(
+            "no other enabled cell is healthy for {group} in zone {zone}, so no traffic is taken away"
+        )
+    };
+    match wait {
+        TrafficWait::ReadBack { step, halts_at } => {
+            let reason = match step {
+                Some(Step::Probing) => Reason::Probing,
+                Some(Step::Returning | Step::Rejoining | Step::Undraining) => Reason::Returning,
+                _ => Reason::Draining,
+            };
+            let by = time(*halts_at);
+            work(reason, format!("changing endpoints, which must read back and stay by {by}"))
+        }
+        TrafficWait::Drift(patience) => halted(
+            Reason::RoutingDrifted,
+            format!(
+                "the endpoints have not stayed as written for {patience}; stop whatever else writes to them, \
+                 as the RoutingDrifted Events show, and the Release goes on by itself"
+            ),
+        ),
+        TrafficWait::Foreign { endpoints, abort_helps } => {
+            let remedy = if *abort_helps {
+                "set it back, mark its cell outOfService, or abort"
+            } else {
+                "set it back, or mark its cell outOfService"
+            };
+            halted(
+                Reason::ForeignRouting,
+                format!("someone else changed the routing, and that stays: {endpoints}; {remedy}"),
+            )
+        }
+        TrafficWait::ProbedStandIn { zone, group } => outage(
+            Reason::NoStandIn,
+            format!("{} until the provider has probed one", uncovered(zone, group)),
+        ),
+        TrafficWait::HealthyStandIn { zone, group } => {
+            obstacle(Reason::NoStandIn, format!("{}; bring one back", uncovered(zone, group)))
+        }
+        TrafficWait::Room(no_room) => obstacle(Reason::NoStandIn, no_room.to_string()),
+    }
+}
+
+fn drain(name: &CellName, wait: &DrainWait) -> Description {
+    let draining = |what: &str, until: Timestamp| {
+        work(Reason::Draining, format!("{name}: {what} {}", time(until))).until(until)
+    };
+    match wait {
+        DrainWait::DnsExpiry(at) => draining("DNS answers that name it expire at", *at),
+        DrainWait::DnsExpiryAgain(at) => {
+            draining("the drain's wait started over, and ends at", *at)
+        }
+        DrainWait::Idle { left, until } => draining(&format!("{left}; waiting until"), *until),
+        DrainWait::StoppingJobs(what) => work(Reason::Draining, format!("{name}: {what}")),
+        DrainWait::StandInsUnderLoad { until } => {
+            draining("watching its stand-ins under the load until", *until)
+        }
+        DrainWait::StandInHistory => outage(
+            Reason::MetricsUnavailable,
+            format!(
+                "stand-in {name} breaches a gate, and its metrics from before the drain cannot be read"
+            ),
+        ),
+        DrainWait::AnyStandIn => obstacle(
+            Reason::NoStandIn,
+            format!(
+                "{name} is out of service, but no other healthy cell is enabled for its quarters; enable or mend one"
+            ),
+        ),
+    }
+}
+
+fn apply(name: &CellName, wait: &ApplyWait) -> Description {
+    let upgrading = |what: String| work(Reason::Upgrading, format!("{name}: {what}"));
+    match wait {
+        ApplyWait::BranchMove { branch, from, to } => {
+            work(Reason::Deploying, format!("{name}: moving branch {branch} from {from} to {to}"))
+        }
+        ApplyWait::ForeignPush { branch, seen, expected } => {
+            let seen = seen.as_ref().map_or("deleted", Commit::short);
+            let message = format!(
+                "someone else changed branch {branch}, and that stays: it is {seen}, and should be {expected}; move it back, or abort"
+            );
+            obstacle(Reason::ForeignPush, message)
+        }
+        ApplyWait::RefusedRollback { failure, is_drained } => {
+            let state = if *is_drained { "stays drained" } else { "keeps the new commit" };
+            obstacle(Reason::RollbackStuck, format!("{name} {state}: {failure}"))
+        }
+        ApplyWait::Flux { revision, seen, until } => {
+            let message = format!(
+                "{name}: waiting until {} for Flux to apply {}: {seen}",
+                time(*until),
+                revision.short()
+            );
+            work(Reason::Deploying, message).until(*until)
+        }
+        ApplyWait::FluxRecovery { revision, seen } => outage(
+            Reason::CellUnavailable,
+            format!("{name} is no longer Ready at {}: {seen}", revision.short()),
+        ),
+        ApplyWait::UpgradeStart { revision, part } => {
+            upgrading(format!("starting the upgrade of {part} to {revision}"))
+        }
+        ApplyWait::Upgrade { revision, seen, until } => {
+            upgrading(format!("upgrading to {revision}, until {}: {seen}", time(*until)))
+                .until(*until)
+        }
+        ApplyWait::UpgradeToShow { revision, seen, until } => {
+            upgrading(format!("waiting until {} for {revision} to show: {seen}", time(*until)))
+                .until(*until)
+        }
+        ApplyWait::Uncordon(node) => upgrading(format!("uncordoning node {node}")),
+    }
+}
+
+fn cell(name: &CellName, wait: &CellWait) -> Description {
+    match wait {
+        CellWait::Tests { running, until } => Description {
+            until: *until,
+            ..work(Reason::Testing, format!("{name}: {}", list(running)))
+        },
+        CellWait::Probe { groups, until } => {
+            let message = format!(
+                "{name}: waiting until {} for the provider's probe, for {groups}",
+                time(*until)
+            );
+            work(Reason::Probing, message).until(*until)
+        }
+        CellWait::QuarterHold { quarters, until } => {
+            let message =
+                format!("{name}: holding {quarters} of 4 quarters until {}", time(*until));
+            work(Reason::Returning, message).until(*until)
+        }
+        CellWait::Soak { until } => {
+            let message = format!("{name}: soaking until {}, while the gates pass", time(*until));
+            work(Reason::Soaking, message).until(*until)
+        }
+        CellWait::StuckRollback { failure, is_drained } => {
+            let state = if *is_drained { "stays drained" } else { "is not restored" };
+            let message = format!(
+                "{name} {state}: {failure}; mend that and the rollback finishes, or abort and release a fix"
+            );
+            halted(Reason::RollbackStuck, message)
+        }
+    }
+}
+
+fn gate(GateWait { cell, step, gate, reading, on }: &GateWait) -> Description {
+    const GOES_ON: &str = "the Release goes on by itself once there is data; or waive the gate";
+    let reason = if *step == Step::Returning { Reason::Returning } else { Reason::Soaking };
+    let seen = match on {
+        // Without the value, which would rewrite the status at each evaluation.
+        GateNeeds::BreachToEnd { .. } => format!("{cell}: gate {gate} is breached"),
+        GateNeeds::EventsAfterBreach(_) => format!(
+            "{cell}: gate {gate} was breached, and has had too few events since to say whether that has lasted"
+        ),
+        _ => format!("{cell}: gate {gate} {reading}"),
+    };
+    let then = |what: &str, at| work(reason, format!("{seen}; {what} at {}", time(at))).until(at);
+    match *on {
+        GateNeeds::Clients => work(reason, format!("{seen}; traffic has yet to arrive")),
+        GateNeeds::FirstWindow { due } => then("its first verdict is due", due),
+        GateNeeds::BreachToEnd { fails_at } => {
+            let message = format!("{seen}, and fails if that lasts until {}", time(fails_at));
+            work(reason, message).until(fails_at)
+        }
+        GateNeeds::Backend(Halt::At(at)) => Description {
+            reason: Reason::MetricsUnavailable,
+            ..then("exposure is frozen, and the Release halts", at)
+        },
+        GateNeeds::Backend(Halt::Now) => halted(
+            Reason::MetricsUnavailable,
+            format!("{seen}; mend that, and the Release goes on by itself, or waive the gate"),
+        ),
+        GateNeeds::Resume => work(reason, format!("{seen}; the Release is paused")),
+        GateNeeds::Data { then: OnLowTraffic::Skip, at } => then("it is skipped", at),
+        GateNeeds::Data { then: OnLowTraffic::Fail, at } => then("it fails", at),
+        GateNeeds::Data { then: OnLowTraffic::Wait, at }
+        | GateNeeds::EventsAfterBreach(Halt::At(at)) => then("the Release halts", at),
+        GateNeeds::EventsAfterBreach(Halt::Now) => {
+            halted(Reason::GateNoData, format!("{seen}; {GOES_ON}, or abort"))
+        }
+        GateNeeds::OverdueData => halted(
+            Reason::GateNoData,
+            format!("{seen}; {GOES_ON}, name the series in spec.retires, or abort"),
+        ),
+    }
+}
+
+fn ending(ending: &Ending) -> Description {
+    match ending {
+        Ending::AbortedBeforeStart => {
+            in_phase(Phase::Aborted, Reason::Aborted, "aborted before it changed anything")
+        }
+        Ending::AbortedWithoutClaim => in_phase(
+            Phase::Aborted,
+            Reason::ClaimLost,
+            format!("aborted with nothing restored: {LOST_CLAIM}; check the endpoints"),
+        ),
+        Ending::Impossible(failures) => preflight(Phase::Failed, failures),
+        Ending::Planned => in_phase(
+            Phase::Planned,
+            Reason::Planned,
+            "preflight passes, and status.plan shows what the Release would do",
+        ),
+        Ending::Superseded { by, commit } => in_phase(
+            Phase::Superseded,
+            Reason::Superseded,
+            format!("Release {by} delivered {}, which contains this commit", commit.short()),
+        ),
+        Ending::Finished { phase, reason, summary } => in_phase(*phase, *reason, summary),
+    }
+}
+
+impl Description {
+    fn new(kind: WaitKind, reason: Reason, message: impl Into<String>) -> Self {
+        Self { kind, reason, message: message.into(), until: None }
+    }
+
+    fn until(self, time: Timestamp) -> Self {
+        Self { until: Some(time), ..self }
+    }
+}
+
+fn work(reason: Reason, message: impl Into<String>) -> Description {
+    Description::new(WaitKind::Work, reason, message)
+}
+
+fn outage(reason: Reason, message: impl Into<String>) -> Description {
+    Description::new(WaitKind::Outage, reason, message)
+}
+
+fn obstacle(reason: Reason, message: impl Into<String>) -> Description {
+    Description::new(WaitKind::Obstacle, reason, message)
+}
+
+fn in_phase(phase: Phase, reason: Reason, message: impl Into<String>) -> Description {
+    Description::new(WaitKind::In(phase), reason, message)
+}
+
+fn halted(reason: Reason, message: impl Into<String>) -> Description {
+    in_phase(Phase::Halted, reason, message)
+}

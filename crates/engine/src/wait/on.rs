@@ -1,0 +1,299 @@
+//! Everything that a Release can wait for. Text in a field is what was observed, for quoting.
+
+use cellwise_api::{
+    Branch, Cause, CellName, Check, Commit, Digest, Duration, Group, Name, ObjectName,
+    OnLowTraffic, PartId, Phase, Reason, Step,
+};
+use jiff::Timestamp;
+
+use crate::{fleet::NoRoom, source::Revision, world::Failure};
+
+/// What a Release waits for, or how it ended.
+#[derive(Debug, Clone)]
+pub(crate) enum WaitingOn {
+    Outage(System, Failure),
+    Start(StartWait),
+    Person(PersonWait),
+    Traffic(TrafficWait),
+    Drain(CellName, DrainWait),
+    Apply(CellName, ApplyWait),
+    Cell(CellName, CellWait),
+    Gate(GateWait),
+    /// A released cell cannot be seen to run the change, for this reason.
+    ReleasedCell(Box<Self>),
+    /// Its outcome is being recorded on the Environment.
+    Conclusion,
+    Ended(Ending),
+}
+
+/// An outside system.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum System {
+    Hub,
+    Git,
+    Cell,
+    Platform,
+    TrafficProvider,
+}
+
+/// What comes before the start, and for some of it before each cell.
+#[derive(Debug, Clone)]
+pub(crate) enum StartWait {
+    Environment(ObjectName),
+    RunningRelease(String),
+    EarlierRelease(String),
+    Commits,
+    /// These checks have failed, and may yet pass.
+    Preflight(Vec<Check>),
+    Window {
+        opens: Timestamp,
+        has_started: bool,
+    },
+    Claim(ObjectName),
+    /// The plan has just been frozen.
+    FirstPass,
+}
+
+/// What only a person can give.
+#[derive(Debug, Clone)]
+pub(crate) enum PersonWait {
+    Resume {
+        has_started: bool,
+    },
+    /// The Release has stopped itself.
+    ResumeAfter(Cause),
+    ApprovalPolicy(Digest),
+    Approval {
+        release: String,
+        plan: Digest,
+        found: FoundApproval,
+    },
+    ValidEnvironment {
+        name: ObjectName,
+        fault: String,
+    },
+    ValidTest {
+        name: Name,
+        fault: String,
+    },
+    LostClaim,
+    LostOriginalRouting,
+}
+
+/// The nearest thing to an Approval that counts.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum FoundApproval {
+    None,
+    ForAnotherPlan,
+    OlderThanPolicy,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum TrafficWait {
+    /// The intended routing has yet to read back. `step` is that of the cell in hand.
+    ReadBack {
+        step: Option<Step>,
+        halts_at: Timestamp,
+    },
+    /// It has not stayed as written for this long.
+    Drift(Duration),
+    /// Someone else has changed these endpoints.
+    Foreign {
+        endpoints: String,
+        abort_helps: bool,
+    },
+    /// No cell that would stay in this list has been probed.
+    ProbedStandIn {
+        zone: Name,
+        group: Group,
+    },
+    /// All of them are down.
+    HealthyStandIn {
+        zone: Name,
+        group: Group,
+    },
+    Room(NoRoom),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum DrainWait {
+    DnsExpiry(Timestamp),
+    /// Drift or a takeover has started that wait over, after the drain.
+    DnsExpiryAgain(Timestamp),
+    /// Connections or Jobs are left.
+    Idle {
+        left: String,
+        until: Timestamp,
+    },
+    StoppingJobs(String),
+    StandInsUnderLoad {
+        until: Timestamp,
+    },
+    /// This stand-in breaches a gate, and nothing tells whether it did before the drain.
+    StandInHistory,
+    /// This cell is out of service, and its quarters have nowhere to go.
+    AnyStandIn,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum ApplyWait {
+    BranchMove {
+        branch: Branch,
+        from: Commit,
+        to: Commit,
+    },
+    ForeignPush {
+        branch: Branch,
+        seen: Option<Commit>,
+        expected: Commit,
+    },
+    /// The server refuses to move the branch back.
+    RefusedRollback {
+        failure: Failure,
+        is_drained: bool,
+    },
+    Flux {
+        revision: Revision,
+        seen: String,
+        until: Timestamp,
+    },
+    /// Flux had applied the revision, and is no longer Ready.
+    FluxRecovery {
+        revision: Revision,
+        seen: String,
+    },
+    UpgradeStart {
+        revision: Revision,
+        part: PartId,
+    },
+    Upgrade {
+        revision: Revision,
+        seen: String,
+        until: Timestamp,
+    },
+    /// Nothing works on the part any more, and it does not report the revision.
+    UpgradeToShow {
+        revision: Revision,
+        seen: String,
+        until: Timestamp,
+    },
+    Uncordon(String),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum CellWait {
+    Tests {
+        running: Vec<String>,
+        until: Option<Timestamp>,
+    },
+    Probe {
+        groups: String,
+        until: Timestamp,
+    },
+    QuarterHold {
+        quarters: u8,
+        until: Timestamp,
+    },
+    Soak {
+        until: Timestamp,
+    },
+    /// A stage has failed on the way back.
+    StuckRollback {
+        failure: String,
+        is_drained: bool,
+    },
+}
+
+/// A gate that has neither passed nor failed.
+#[derive(Debug, Clone)]
+pub(crate) struct GateWait {
+    pub cell: CellName,
+    pub step: Step,
+    pub gate: Name,
+    /// What it has read.
+    pub reading: String,
+    pub on: GateNeeds,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GateNeeds {
+    Clients,
+    FirstWindow {
+        due: Timestamp,
+    },
+    BreachToEnd {
+        fails_at: Timestamp,
+    },
+    /// Enough events to tell whether a breach has lasted.
+    EventsAfterBreach(Halt),
+    Backend(Halt),
+    /// It has no data, which counts for nothing during a pause.
+    Resume,
+    Data {
+        then: OnLowTraffic,
+        at: Timestamp,
+    },
+    OverdueData,
+}
+
+/// When a wait halts the Release.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Halt {
+    At(Timestamp),
+    Now,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Ending {
+    AbortedBeforeStart,
+    AbortedWithoutClaim,
+    /// These checks have failed, and one of them can never pass.
+    Impossible(Vec<Check>),
+    Planned,
+    Superseded {
+        by: String,
+        commit: Commit,
+    },
+    /// It ran. `summary` says what became of each cell.
+    Finished {
+        phase: Phase,
+        reason: Reason,
+        summary: String,
+    },
+}
+
+impl WaitingOn {
+    pub fn outage(system: System, failure: &Failure) -> Self {
+        Self::Outage(system, failure.clone())
+    }
+}
+
+impl From<StartWait> for WaitingOn {
+    fn from(wait: StartWait) -> Self {
+        Self::Start(wait)
+    }
+}
+
+impl From<PersonWait> for WaitingOn {
+    fn from(wait: PersonWait) -> Self {
+        Self::Person(wait)
+    }
+}
+
+impl From<TrafficWait> for WaitingOn {
+    fn from(wait: TrafficWait) -> Self {
+        Self::Traffic(wait)
+    }
+}
+
+impl From<GateWait> for WaitingOn {
+    fn from(wait: GateWait) -> Self {
+        Self::Gate(wait)
+    }
+}
+
+impl From<Ending> for WaitingOn {
+    fn from(ending: Ending) -> Self {
+        Self::Ended(ending)
+    }
+}
