@@ -15,7 +15,7 @@
 //!                                          Apply ─► Test ─► Probe ─► Expose ─► Rejoin ─► RolledBack
 //! ```
 //!
-//! There are two jumps. `Apply` returns to `Drain` if the drain no longer holds just before the first
+//! There are two jumps. `Apply` returns to `Drain` if the drain no longer holds just before a
 //! change. `Probe` and `Expose` skip to `Rejoin` if the cell's stand-ins die.
 //!
 //! The way back applies the old revision, and no gate judges it. A stage that fails on the way back

@@ -12,7 +12,7 @@ use crate::{
     scheduler, stage, start,
     text::list,
     wait::{Need, Stop, System, waiting},
-    world::{Effect, ReleaseSummary, Standing, has_finalizer, query},
+    world::{Effect, ReleaseSummary, has_finalizer, query},
 };
 
 /// How long the hub may fail before a Release is Halted, when the Environment cannot be read.
@@ -144,7 +144,7 @@ fn tidy_up(pass: &Pass<'_>, release: &Release, status: &mut ReleaseStatus) -> Re
     if has_finalizer(&release.metadata) && pass.attempt(Effect::RemoveFinalizer).is_err() {
         pass.poll();
     }
-    if let Standing::Red(since) = ReleaseSummary::of(release).standing {
+    if let Some(since) = ReleaseSummary::of(release).shows_failure_since() {
         match waiting(environment(pass, release))? {
             // An old failure must not keep a GitOps sync red for ever.
             Ok(environment)

@@ -117,7 +117,10 @@ impl World {
     }
 
     pub fn check_move(&mut self, cell: usize, from: Rev, to: Rev) {
-        self.require(7, from != Rev::Foreign, |_| "a foreign push was overwritten".into());
+        // An upgrade moves no branch, and may meet a cell whose Flux still runs an undone push.
+        self.require(7, from != Rev::Foreign || from == to, |_| {
+            "a foreign push was overwritten".into()
+        });
         self.check_undoing(cell, from, to);
         self.watch.may_go_back |= !to.is_healthy() || to < from;
         self.watch.disturbed |= self.is_in_place();

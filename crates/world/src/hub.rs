@@ -60,11 +60,23 @@ impl ReleaseSummary {
         !matches!(self.standing, Standing::InLine | Standing::Busy)
     }
 
+    /// Whether it waits for nothing but its turn or a window.
+    pub fn is_in_line(&self) -> bool {
+        self.standing == Standing::InLine
+    }
+
+    /// When it failed, if its conditions still say so.
+    pub fn shows_failure_since(&self) -> Option<Timestamp> {
+        if let Standing::Red(since) = self.standing { Some(since) } else { None }
+    }
+
     /// Whether the engine could decide anything about it. This spares finished Releases a read.
     pub fn needs_a_pass(&self, environment: Option<&EnvironmentSummary>) -> bool {
         match self.standing {
             Standing::InLine | Standing::Busy | Standing::Closing => true,
-            Standing::Red(since) => environment.is_some_and(|it| it.last_success > Some(since)),
+            Standing::Red(since) => {
+                environment.is_some_and(|known| known.last_success > Some(since))
+            }
             Standing::Settled => false,
         }
     }
@@ -140,7 +152,7 @@ impl EnvironmentSummary {
         let branch = self
             .branches
             .iter()
-            .find(|it| self.repository == other.repository && other.branches.contains(it));
+            .find(|branch| self.repository == other.repository && other.branches.contains(branch));
         let zone = self.zones.iter().find(|zone| other.zones.contains(zone));
         branch
             .map(|branch| format!("branch {branch}"))

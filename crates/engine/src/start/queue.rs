@@ -8,7 +8,7 @@ use crate::{
     claim::is_live,
     pass::{Pass, all},
     wait::{Ending, Need, StartWait, Stop, System},
-    world::{ReleaseSummary, Standing, query},
+    world::{ReleaseSummary, query},
 };
 
 /// The Release that holds the Environment.
@@ -37,10 +37,8 @@ pub(super) fn wait_for_turn(
     }
     let own = ReleaseSummary::of(release);
     let queue = pass.get(query::Queue { environment: own.environment.clone() }, System::Hub)?;
-    let rivals: Vec<_> = queue
-        .iter()
-        .filter(|other| other.uid != own.uid && other.standing == Standing::InLine)
-        .collect();
+    let rivals: Vec<_> =
+        queue.iter().filter(|other| other.uid != own.uid && other.is_in_line()).collect();
     if rivals.is_empty() {
         return Ok(());
     }

@@ -314,3 +314,9 @@ fn one_seed_gives_one_timeline() {
 fn a_stand_in_of_an_earlier_drain_gets_no_quarter() {
     assert_eq!(Run::new(15697, false).play().world.watch.broken, None);
 }
+
+/// A person enables the drained cell between two nodes of its upgrade, and its clients linger.
+#[test]
+fn an_upgrade_waits_for_connections_that_came_in_during_drift() {
+    assert_eq!(Run::new(18282, false).play().world.watch.broken, None);
+}

@@ -2,7 +2,7 @@
 
 use cellwise_api::{NoteKind, Reason, Stage};
 
-use super::first_write::must_drain_again;
+use super::drain_check::must_drain_again;
 use crate::{
     cell::CellView,
     source::BranchMove,

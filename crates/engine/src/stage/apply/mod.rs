@@ -1,8 +1,8 @@
 //! Taking each of a cell's sources to its new revision, and waiting until the cell runs them.
 
 mod branch;
+mod drain_check;
 mod early_wake;
-mod first_write;
 mod platform;
 mod rollout;
 

@@ -7,7 +7,7 @@ use cellwise_api::{
     Upgrade, UpgradeTimeouts,
 };
 
-use super::first_write::must_drain_again;
+use super::drain_check::must_drain_again;
 use crate::{
     cell::{CellView, Interruption},
     preflight::Occasion,
@@ -160,7 +160,9 @@ impl Upgrader<'_, '_> {
     fn clearance(&mut self) -> Result<Clearance, Interruption> {
         if has_begun_upgrade(self.cell.status()) {
             self.cell.require_still_drained()?;
-        } else if must_drain_again(self.cell)? {
+        }
+        // Between two parts as well, since clients that came in meanwhile may still be connected.
+        if must_drain_again(self.cell)? {
             return Ok(Clearance::DrainAgain);
         }
         if self.platform.paused {

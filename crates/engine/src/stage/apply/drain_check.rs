@@ -1,4 +1,4 @@
-//! The last look at a drain, just before the first change to the cell.
+//! The last look at a drain, just before a change to the cell.
 
 use crate::{cell::CellView, wait::Stop};
 
