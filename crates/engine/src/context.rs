@@ -77,6 +77,7 @@ impl<'p> Context<'p> {
                 _ => planned.method,
             },
             is_expected_up: false,
+            has_failed: cell.work.has_failed && cell.step == Step::Pending,
             capacity: planned.capacity,
             commits: Some(cell.commits()),
             tips: cell.tips.clone(),

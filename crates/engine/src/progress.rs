@@ -38,6 +38,14 @@ fn comes_back(status: &ReleaseStatus, index: usize) -> bool {
     rule == Some(StaysDrained::Never)
 }
 
+/// A failed cell that will stay drained, and keeps its clients until the other cells have gone back.
+pub(crate) fn failed_cell_that_goes_last(status: &ReleaseStatus) -> Option<&CellName> {
+    let goes_last = |(index, cell): &(usize, &CellStatus)| {
+        waits_to_go_back(cell) && cell.work.has_failed && !comes_back(status, *index)
+    };
+    status.cells.iter().enumerate().find(goes_last).map(|(_, cell)| &cell.name)
+}
+
 pub(crate) fn waits_to_go_back(cell: &CellStatus) -> bool {
     cell.step == Step::Pending && cell.direction == Direction::Back
 }

@@ -89,6 +89,7 @@ pub(crate) fn fleet_at_rest<'a>(
         version: None,
         turn: Turn::Finished,
         is_expected_up: false,
+        has_failed: false,
     };
     let members = spec.cells.iter().map(member).collect();
     Fleet { members, drained, lists, foreign: Vec::new(), last_resort: spec.traffic.last_resort }

@@ -35,6 +35,8 @@ pub(crate) struct Member<'a> {
     pub turn: Turn,
     /// Whether to count on it although the provider finds it down, in a look ahead.
     pub is_expected_up: bool,
+    /// Whether it has failed, and has yet to be drained for that.
+    pub has_failed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -250,7 +252,7 @@ impl<'a> Fleet<'a> {
     fn preference(&self, present: &CellName, candidate: &Member<'_>, purpose: Purpose) -> u8 {
         let on_target = candidate.commits == candidate.target;
         if purpose == Purpose::Rollback {
-            return on_target.into();
+            return if candidate.has_failed { 2 } else { on_target.into() };
         }
         let place = |name: &CellName| self.members.iter().position(|member| member.name() == name);
         if self

@@ -27,6 +27,7 @@ fn stand_ins(commits: &str, capacity: u8, purpose: Purpose) -> Option<String> {
         version: None,
         turn: Turn::Waiting,
         is_expected_up: false,
+        has_failed: false,
     });
     let fleet = Fleet {
         members: members.collect(),

@@ -7,7 +7,7 @@ use crate::{
     cell::{Blockers, CellView},
     context::Context,
     fleet::Purpose,
-    procedure::Trigger,
+    procedure::{self, Trigger},
     progress::{cell_in_hand, drained, waits_to_go_back},
     request,
     text::time,
@@ -70,9 +70,12 @@ fn leave_on_the_change(context: Context<'_>, status: &mut ReleaseStatus, index: 
         take_traffic_away(context, status, index);
         return enter(context, &mut status.cells[index], Step::Held);
     }
-    let cell = &mut status.cells[index];
-    // A cell that has finished its turn keeps nothing of its drain.
-    let is_released = !cell.work.has_failed && cell.work.drain_began_at.is_none();
+    let (method, cell) = (context.plan.cells[index].method, &mut status.cells[index]);
+    // A cell that has finished its turn keeps nothing of its drain. One that was found drained has
+    // no such record, but follows no other back.
+    let follows_another = procedure::follows_a_failure_back(method, context.plan.on_failure);
+    let is_released =
+        follows_another && !cell.work.has_failed && cell.work.drain_began_at.is_none();
     cell.direction = Direction::Forward;
     enter(context, cell, if is_released { Step::Done } else { Step::Failed });
 }

@@ -1,6 +1,6 @@
 //! The turn of the cell in hand: running its present stage, and acting on the outcome.
 
-use cellwise_api::{Direction, NoteKind, Reason, ReleaseStatus, Stage, Step};
+use cellwise_api::{CellName, Direction, NoteKind, Reason, ReleaseStatus, Stage, Step};
 
 use super::{
     steps::{await_resume, cancel, enter, halt_for_a_person, present_stage},
@@ -9,8 +9,9 @@ use super::{
 use crate::{
     cell::{Blockers, CellFailure, CellView, Interruption},
     context::Context,
+    fleet::Purpose,
     procedure,
-    progress::{is_back_from_drain, is_ending},
+    progress::{drained, failed_cell_that_goes_last, is_back_from_drain, is_ending},
     request,
     stage::{self, Cancellation, Fitness, Outcome},
     traffic::Traffic,
@@ -132,13 +133,30 @@ impl Turn<'_> {
     }
 
     fn begin_back(&mut self) -> Result<(), Stop> {
-        if !self.status.cells.iter().any(|other| other.step == Step::Held) {
+        let why = if self.status.cells.iter().any(|other| other.step == Step::Held) {
+            "another cell stays drained".into()
+        } else if let Some(failed) = self.failed_cell_to_drain_instead()? {
+            format!("its clients have nowhere to go, and {failed} must be drained")
+        } else {
             return self.begin_first_stage();
-        }
-        let message = "it keeps serving, because another cell stays drained";
+        };
+        let message = format!("it keeps serving, because {why}");
         self.view().note(NoteKind::Warning, Reason::RollbackStuck, message);
         self.enter(Step::Failed);
         Ok(())
+    }
+
+    /// A failed cell waits for this one's rollback only if that can begin.
+    fn failed_cell_to_drain_instead(&self) -> Result<Option<CellName>, Stop> {
+        let cell = &self.status.cells[self.index];
+        let can_stay = !cell.work.has_failed && drained(self.status, &cell.name).is_none();
+        let Some(failed) = failed_cell_that_goes_last(self.status).filter(|_| can_stay) else {
+            return Ok(None);
+        };
+        self.context.require_lists()?;
+        let fleet = self.context.fleet(self.status);
+        let has_room = |cell| fleet.without(cell, Purpose::Rollback).is_ok();
+        Ok((!has_room(&cell.name) && has_room(failed)).then(|| failed.clone()))
     }
 
     fn begin_first_stage(&mut self) -> Result<(), Stop> {

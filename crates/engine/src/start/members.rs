@@ -116,6 +116,7 @@ fn find<'e>(
         version: platform.and_then(PlatformState::oldest),
         turn: Turn::Waiting,
         is_expected_up: false,
+        has_failed: false,
     };
     let is_upgraded = release
         .spec

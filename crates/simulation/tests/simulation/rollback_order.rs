@@ -1,6 +1,6 @@
 //! The order in which cells go back, above all where a Drain has changed that of their turns.
 
-use cellwise_api::{DrainPhase, OnFailure, Phase, Step};
+use cellwise_api::{DrainPhase, Duration, OnFailure, Phase, Step};
 use serde_json::json;
 
 use crate::{
@@ -106,17 +106,78 @@ fn an_abort_does_not_call_a_cell_released_whose_soak_another_cell_s_failure_has_
     sim.says("r", "left as it is: az2");
 }
 
-#[test]
-fn a_failed_cell_that_has_no_commit_to_go_back_to_is_drained_once_the_others_are_back() {
-    let mut sim = releasing(3, OnFailure::Hold);
+fn holding_az1(cells: usize) -> Sim {
+    let mut sim = releasing(cells, OnFailure::Hold);
     sim.until_step("r", "az1", Step::Returning);
     breach(&mut sim, 0);
     sim.until_phase("r", Phase::Failed);
+    sim
+}
 
-    sim.configure(|spec| spec.on_failure = OnFailure::RollBackAll);
+/// The Release `fix` begins with az1, which an earlier one has left drained.
+fn fixing(cells: usize, on_failure: OnFailure) -> Sim {
+    let mut sim = holding_az1(cells);
+    sim.configure(|spec| spec.on_failure = on_failure);
     sim.release("fix", Next);
+    sim
+}
+
+#[test]
+fn a_failed_cell_that_has_no_commit_to_go_back_to_is_drained_once_the_others_are_back() {
+    let mut sim = fixing(3, OnFailure::RollBackAll);
     sim.until_step("fix", "az3", Step::Returning);
     sim.world.cells[0].copes_with = 0;
     sim.until_phase("fix", Phase::Failed);
     assert_eq!((sim.world.branches(), sim.world.quarters(0)), (vec![Next, Start, Start], 0));
+}
+
+#[test]
+fn a_failed_cell_is_the_last_choice_of_stand_in() {
+    let mut sim = fixing(3, OnFailure::RollBackAll);
+    sim.until_step("fix", "az3", Step::Soaking);
+    sim.world.cells[0].copes_with = 0;
+    sim.until("the end", |sim| {
+        let status = sim.status("fix");
+        let mut stand_ins = status.routing.away.iter().flat_map(|drained| &drained.stand_ins);
+        assert!(stand_ins.all(|cell| cell.as_str() != "az1"), "{:?}", status.routing);
+        status.phase == Some(Phase::Failed)
+    });
+    assert_eq!((sim.world.branches(), sim.world.quarters(0)), (vec![Next, Start, Start], 0));
+}
+
+#[test]
+fn a_failed_cell_stands_in_if_the_clients_have_no_other_way_to_a_good_commit() {
+    let mut sim = fixing(2, OnFailure::RollBackCell);
+    sim.until_step("fix", "az2", Step::Soaking);
+    sim.world.watch.may_go_back = true;
+    sim.world.cells.iter_mut().for_each(|cell| cell.copes_with = 0);
+    sim.until_phase("fix", Phase::Failed);
+    assert_eq!(sim.world.branches(), [Next, Start]);
+    assert_eq!([0, 1].map(|cell| sim.world.quarters(cell)), [0, 4]);
+}
+
+#[test]
+fn a_failed_cell_that_is_down_does_not_wait_for_a_rollback_that_has_no_room() {
+    let mut sim = fixing(2, OnFailure::RollBackCell);
+    sim.configure(|spec| spec.soak.cell = Duration::minutes(5));
+    sim.until_step("fix", "az2", Step::Soaking);
+    (sim.world.cells[0].crashes_on, sim.world.watch.disturbed) = (Some(Next), true);
+    sim.until_phase("fix", Phase::Failed);
+    assert_eq!(sim.world.branches(), [Next, Next]);
+    assert_eq!([0, 1].map(|cell| sim.world.quarters(cell)), [0, 4]);
+    sim.says("fix", "left as it is: az2");
+}
+
+#[test]
+fn an_abort_does_not_call_a_cell_released_that_was_found_drained_and_has_not_soaked() {
+    let mut sim = holding_az1(3);
+    drained(&mut sim, 1);
+    sim.undrain(1);
+    sim.create("fix", json!({"commit": Next.commit(), "urgent": true}));
+    sim.until_step("fix", "az2", Step::Soaking);
+    sim.world.cells[0].copes_with = 0;
+    sim.until("the failure", |sim| sim.status("fix").failure.is_some());
+    sim.edit("fix", |spec| spec.abort = true);
+    sim.until_phase("fix", Phase::Aborted);
+    sim.says("fix", "left as it is: az2");
 }
