@@ -7,7 +7,7 @@ use cellwise_api::CellName;
 use cellwise_world::{Failure, Permission};
 use hyper::{
     Method, Request, Response,
-    body::{Body as _, Bytes},
+    body::{Body as _, Bytes, Incoming},
     header,
 };
 use kube::client::Body;
@@ -63,7 +63,7 @@ pub(super) struct Api {
     /// The cluster's UID, unless it is withheld.
     pub(super) uid: Remembered<Option<String>>,
     cell: CellName,
-    client: kube::Client,
+    client: client::Client,
     redactor: Redactor,
     /// Reads take turns, since each at once would open a connection while none speaks HTTP/2.
     reading: Mutex<()>,
@@ -162,7 +162,7 @@ impl Api {
     }
 
     /// The body of a watch, once the server has accepted it.
-    pub(super) async fn stream(&self, what: &str, path: &str) -> Result<Body, Failure> {
+    pub(super) async fn stream(&self, what: &str, path: &str) -> Result<Incoming, Failure> {
         let open = async {
             let response = self.send(Method::GET, path, None).await?;
             Ok(if response.status() == 200 {
@@ -270,7 +270,7 @@ impl Api {
         method: Method,
         path: &str,
         body: Option<&Value>,
-    ) -> Result<Response<Body>, Trouble> {
+    ) -> Result<Response<Incoming>, Trouble> {
         let content_type = if method == Method::PATCH {
             "application/merge-patch+json"
         } else {
@@ -284,15 +284,15 @@ impl Api {
             .header(header::USER_AGENT, concat!("cellwise/", env!("CARGO_PKG_VERSION")))
             .body(Body::from(body.map(Value::to_string).unwrap_or_default().into_bytes()))
             .map_err(|_| Trouble::Unreachable("no request could be made for it"))?;
-        client::send(&self.client, request).await.map_err(|error| Trouble::of(&error))
+        client::send(&self.client, request).await.map_err(|error| Trouble::of(&*error))
     }
 }
 
-async fn collect(response: Response<Body>) -> Result<Reply, Trouble> {
+async fn collect(response: Response<Incoming>) -> Result<Reply, Trouble> {
     gather(response).await.map(|(status, bytes)| Reply::of(status, &bytes))
 }
 
-async fn gather(response: Response<Body>) -> Result<(u16, Vec<u8>), Trouble> {
+async fn gather(response: Response<Incoming>) -> Result<(u16, Vec<u8>), Trouble> {
     let status = response.status().as_u16();
     let mut body = response.into_body();
     let mut bytes = Vec::new();
@@ -306,7 +306,7 @@ async fn gather(response: Response<Body>) -> Result<(u16, Vec<u8>), Trouble> {
 }
 
 /// The next part of a body, until it ends.
-pub(super) async fn chunk(body: &mut Body) -> Result<Option<Bytes>, Trouble> {
+pub(super) async fn chunk(body: &mut Incoming) -> Result<Option<Bytes>, Trouble> {
     let frame = poll_fn(|context| Pin::new(&mut *body).poll_frame(context)).await;
     Ok(frame
         .transpose()

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use hyper::{Request, Response};
+use hyper::{Request, Response, body::Incoming};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
@@ -14,17 +14,20 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
-    Client, Config,
+    Config,
     client::{Body, ConfigExt},
 };
 use rustls::client::Resumption;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 /// A silent connection is pinged after this long, and given up after as long again. Otherwise one
 /// that has died would take every later call with it.
 const PING: Duration = Duration::from_secs(10);
 /// Longer than a watch lasts, so that the next one finds the connection in the pool.
 const IDLE: Duration = Duration::from_secs(30);
+
+/// Not kube's own type, which keeps a task and a queue for each cell.
+pub(super) type Client = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>;
 
 /// It never repeats a request that may have arrived, and uses no proxy.
 pub(super) fn for_config(config: &Config) -> Result<Client, BoxError> {
@@ -52,7 +55,7 @@ pub(super) fn for_config(config: &Config) -> Result<Client, BoxError> {
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(pool);
-    Ok(Client::new(service, &config.default_namespace))
+    Ok(Client::new(service))
 }
 
 /// If the caller gives up before the answer, later calls take a new connection. A server that
@@ -60,9 +63,9 @@ pub(super) fn for_config(config: &Config) -> Result<Client, BoxError> {
 pub(super) async fn send(
     client: &Client,
     mut request: Request<Body>,
-) -> kube::Result<Response<Body>> {
+) -> Result<Response<Incoming>, BoxError> {
     let mut unanswered = Unanswered(Some(capture_connection(&mut request)));
-    let response = client.send(request).await;
+    let response = client.clone().oneshot(request).await;
     unanswered.0.take();
     response
 }

@@ -1,13 +1,13 @@
 //! A client from a tenant's kubeconfig, which must not reach anything inside the operator's pod.
 
 use kube::{
-    Client, Config,
+    Config,
     config::{AuthInfo, Cluster, Kubeconfig},
 };
 use secrecy::ExposeSecret;
 use url::Url;
 
-use super::client;
+use super::client::{self, Client};
 use crate::{redact::Redactor, token::Token};
 
 /// What a kubeconfig gives.

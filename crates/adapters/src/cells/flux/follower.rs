@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration}
 
 use cellwise_api::FluxKind;
 use cellwise_world::{Failure, ObjectRef, Permission};
-use kube::client::Body;
+use hyper::body::Incoming;
 use serde_json::Value;
 use tokio::{
     sync::watch,
@@ -35,7 +35,8 @@ const RECHECK: Duration = Duration::from_secs(30);
 
 /// What is known of something, once anything is.
 pub(super) type Known<T> = Option<Result<T, Failure>>;
-pub(super) type Objects<T> = Result<BTreeMap<ObjectRef, T>, NotFollowed>;
+/// Boxed, since even a map of one object has room for eleven.
+pub(super) type Objects<T> = Result<BTreeMap<ObjectRef, Box<T>>, NotFollowed>;
 
 /// Why a kind is not followed.
 #[derive(Clone, Copy)]
@@ -111,7 +112,7 @@ impl<T: Send + Sync> Follower<T> {
             self.objects.send_replace(Some(Ok(Err(unseen))));
             sleep(RECHECK).await;
         }
-        let trim = |object: &Value| (object_ref(object), (self.trim)(object));
+        let trim = |object: &Value| (object_ref(object), Box::new((self.trim)(object)));
         let list = Box::pin(self.api.list(&self.what, &self.path, trim)).await?;
         let mut version = list.resource_version;
         let mut listed = Some(list.items);
@@ -134,7 +135,7 @@ impl<T: Send + Sync> Follower<T> {
         }
     }
 
-    async fn consume(&self, mut body: Body, version: &mut String) -> Result<(), Interruption> {
+    async fn consume(&self, mut body: Incoming, version: &mut String) -> Result<(), Interruption> {
         let mut line = Vec::new();
         while let Some(chunk) = chunk(&mut body).await.map_err(|trouble| self.broken(trouble))? {
             for part in chunk.split_inclusive(|byte| *byte == b'\n') {
@@ -171,7 +172,7 @@ impl<T: Send + Sync> Follower<T> {
         self.objects.send_modify(|known| {
             let Some(Ok(Ok(objects))) = known else { return };
             match object {
-                Some(object) => objects.insert(id, object),
+                Some(object) => objects.insert(id, Box::new(object)),
                 None => objects.remove(&id),
             };
             count = objects.len();

@@ -124,7 +124,7 @@ impl FeedStarter<'_> {
         self.tasks.spawn(async move {
             while all.wait_for(|known| matches!(known, Some(Ok(Err(_))))).await.is_ok() {
                 tokio::select! {
-                    () = follower.run() => {}
+                    () = Box::pin(follower.run()) => {}
                     _ = all.wait_for(|known| matches!(known, Some(Ok(Ok(_))))) => {}
                 }
                 follower.objects.send_replace(None);
@@ -216,7 +216,9 @@ fn read<T: Clone>(feed: &mut Feed<T>, kind: FluxKind, gaps: &mut FluxState) -> R
     match &*feed.borrow_and_update() {
         None => return Err(Gap::NotYet),
         Some(Err(failure)) => return Err(Gap::Failed(failure.clone())),
-        Some(Ok(Ok(objects))) => return Ok(objects.values().cloned().collect()),
+        Some(Ok(Ok(objects))) => {
+            return Ok(objects.values().map(|object| T::clone(object)).collect());
+        }
         Some(Ok(Err(NotFollowed::Absent))) => gaps.absent.push(kind),
         Some(Ok(Err(NotFollowed::Forbidden))) => gaps.forbidden.push(kind),
     }
