@@ -216,8 +216,8 @@ impl Cache {
     /// What people have asked of an Environment.
     pub fn controls(&self, environment: &Key) -> Controls {
         let bearings = self.releases.in_namespace(&environment.namespace, |_, release| {
-            let is_own = release.summary.environment.as_str() == environment.name;
-            release.bearing.as_deref().filter(|_| is_own).cloned()
+            let bearing = release.bearing.as_deref()?;
+            (release.summary.environment.as_str() == environment.name).then(|| bearing.clone())
         });
         Controls::new(self.drains.of(environment), self.freezes.of(environment), bearings)
             .with_moves(self.moves.of(environment))

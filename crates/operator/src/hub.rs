@@ -101,7 +101,13 @@ impl Hub {
 
     /// Reads from the API server. A cache could be older than our own last write.
     pub async fn get<K: Object>(&self, key: &Key) -> Result<Option<K>, Failure> {
-        self.read(&describe::<K>(key), Some(&key.namespace), &key.name).await
+        let mut object =
+            self.read::<K>(&describe::<K>(key), Some(&key.namespace), &key.name).await?;
+        // No decision needs them, and they take more memory than all the rest.
+        if let Some(object) = &mut object {
+            object.meta_mut().managed_fields = None;
+        }
+        Ok(object)
     }
 
     /// Callers share a read while it waits for a slot, so none gets one that began before it asked.

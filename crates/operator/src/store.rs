@@ -21,8 +21,29 @@ impl<T> Store<T> {
     /// What `pick` makes of the objects in one namespace.
     pub fn in_namespace<U>(&self, namespace: &str, pick: impl Fn(&Key, &T) -> Option<U>) -> Vec<U> {
         let objects = lock(&self.objects);
-        let first = Key { namespace: namespace.into(), name: String::new() };
-        let inside = objects.range(first..).take_while(|(key, _)| key.namespace == namespace);
+        let start_of = |namespace| Key { namespace, name: String::new() };
+        // No other text sorts between these two.
+        let inside = objects.range(start_of(namespace.into())..start_of(format!("{namespace}\0")));
         inside.filter_map(|(key, object)| pick(key, object)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_does_not_include_those_that_begin_with_its_name() {
+        let store = Store::default();
+        for namespace in ["sho", "shop", "shop-2", "shop0", "shops"] {
+            for name in ["a", "z"] {
+                let key = Key { namespace: namespace.into(), name: name.into() };
+                lock(&store.objects).insert(key, ());
+            }
+        }
+        assert_eq!(
+            store.in_namespace("shop", |key, ()| Some(key.to_string())),
+            ["shop/a", "shop/z"]
+        );
     }
 }
