@@ -4,16 +4,25 @@ use std::{
     collections::HashMap,
     hash::Hash,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use cellwise_world::{Failure, Priority};
 use futures::future::{BoxFuture, FutureExt, Shared};
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 
 use crate::{
     cache::lock,
     lanes::{current_priority, raise, with_changing_priority, with_priority},
 };
+
+/// A large fleet asks without pause. It then gets one call in this time, which more callers share.
+const INTERVAL: Duration = Duration::from_millis(500);
+/// How many calls may come sooner than that, so that a small fleet never waits.
+const BURST: u32 = 20;
 
 pub(crate) type Flight<T> = Shared<BoxFuture<'static, Result<T, Failure>>>;
 /// A call that has not started, and the priority of the most urgent of its callers.
@@ -22,7 +31,7 @@ type Boarding<T> = Option<(Flight<T>, Priority)>;
 /// Runs one call at a time. Whoever asks while one is under way shares the next.
 pub(crate) struct Flights<T> {
     boarding: Arc<Mutex<Boarding<T>>>,
-    turn: Arc<tokio::sync::Mutex<()>>,
+    turn: Arc<tokio::sync::Mutex<Budget>>,
     /// That of the call under way, which takes on the priority of whoever it holds up.
     priority: watch::Sender<Priority>,
 }
@@ -47,7 +56,8 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
             let turn = Arc::clone(&self.turn);
             let priority = self.priority.clone();
             let flight = spawn(async move {
-                let _turn = turn.lock().await;
+                let mut turn = turn.lock().await;
+                turn.spend(priority.subscribe()).await;
                 if let Some((_, of_callers)) = lock(&boarding).take() {
                     priority.send_replace(of_callers);
                 }
@@ -60,6 +70,29 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
         *of_callers = own.min(*of_callers);
         raise(&self.priority, own);
         flight.clone()
+    }
+}
+
+/// Each call moves this time on by one interval. It may run `BURST` intervals ahead of the clock.
+struct Budget(Instant);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+impl Budget {
+    /// Waits for at most one interval, and only while no caller is urgent.
+    async fn spend(&mut self, mut priority: watch::Receiver<Priority>) {
+        let now = Instant::now();
+        let limit = now + INTERVAL * BURST;
+        self.0 = self.0.clamp(now, limit + INTERVAL);
+        if self.0 > limit {
+            let urgent = priority.wait_for(|priority| *priority == Priority::Urgent);
+            let _ = timeout(self.0 - limit, urgent).await;
+        }
+        self.0 += INTERVAL;
     }
 }
 
@@ -118,7 +151,7 @@ fn interrupted(_: tokio::task::JoinError) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use tokio::sync::oneshot;
+    use tokio::{sync::oneshot, time::sleep};
 
     use super::*;
     use crate::lanes::{Lanes, Widths};
@@ -134,11 +167,38 @@ mod tests {
                 Ok(current_priority())
             };
             let answer = with_priority(priority, async { flights.join(call).await });
-            tokio::time::timeout(std::time::Duration::from_mins(1), answer).await.ok()
+            timeout(Duration::from_mins(1), answer).await.ok()
         };
         assert_eq!(ask(Priority::Waiting).await, None);
         assert_eq!(ask(Priority::Urgent).await, Some(Ok(Priority::Urgent)));
         assert_eq!(ask(Priority::Waiting).await, None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_without_pause_are_spaced_out_unless_they_are_urgent() {
+        let flights = Flights::default();
+        let time_for = async |calls, priority| {
+            let began = Instant::now();
+            for _ in 0..calls {
+                let call = async { flights.join(async { Ok(()) }).await };
+                with_priority(priority, call).await.unwrap();
+            }
+            began.elapsed()
+        };
+        assert_eq!(time_for(BURST, Priority::Running).await, Duration::ZERO);
+        assert_eq!(time_for(11, Priority::Running).await, INTERVAL * 10);
+
+        let later = async {
+            sleep(INTERVAL / 2).await;
+            time_for(100, Priority::Urgent).await
+        };
+        let (shared, urgent) = tokio::join!(time_for(1, Priority::Running), later);
+        assert_eq!((shared, urgent), (INTERVAL / 2, Duration::ZERO));
+        // The urgent ones leave no debt.
+        assert!(time_for(2, Priority::Running).await <= INTERVAL * 2);
+
+        sleep(INTERVAL * (BURST + 1)).await;
+        assert_eq!(time_for(BURST, Priority::Running).await, Duration::ZERO);
     }
 
     #[tokio::test]
