@@ -10,7 +10,7 @@ use std::{
 use cellwise_world::{Failure, Priority};
 use futures::future::{BoxFuture, FutureExt, Shared};
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, timeout},
 };
 
@@ -25,12 +25,20 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const BURST: u32 = 20;
 
 pub(crate) type Flight<T> = Shared<BoxFuture<'static, Result<T, Failure>>>;
-/// A call that has not started, and the priority of the most urgent of its callers.
-type Boarding<T> = Option<(Flight<T>, Priority)>;
+
+/// A call that has not started.
+#[derive(Clone)]
+struct Boarding<T> {
+    flight: Flight<T>,
+    /// That of the most urgent of its callers.
+    priority: Priority,
+    /// Ends its wait for the [`Budget`].
+    hurry: Arc<Notify>,
+}
 
 /// Runs one call at a time. Whoever asks while one is under way shares the next.
 pub(crate) struct Flights<T> {
-    boarding: Arc<Mutex<Boarding<T>>>,
+    boarding: Arc<Mutex<Option<Boarding<T>>>>,
     turn: Arc<tokio::sync::Mutex<Budget>>,
     /// That of the call under way, which takes on the priority of whoever it holds up.
     priority: watch::Sender<Priority>,
@@ -50,26 +58,51 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
         &self,
         call: impl Future<Output = Result<T, Failure>> + Send + 'static,
     ) -> Flight<T> {
+        let Boarding { flight, hurry, .. } = self.board(call);
+        hurry.notify_one();
+        flight
+    }
+
+    /// The same for what a whole fleet keeps asking, which may wait for one [`INTERVAL`] unless it is
+    /// urgent. A branch's move must not use it: interrupted in that wait, it would count as unanswered.
+    pub(crate) fn join_spaced(
+        &self,
+        call: impl Future<Output = Result<T, Failure>> + Send + 'static,
+    ) -> Flight<T> {
+        match current_priority() {
+            Priority::Urgent => self.join(call),
+            _ => self.board(call).flight,
+        }
+    }
+
+    fn board(
+        &self,
+        call: impl Future<Output = Result<T, Failure>> + Send + 'static,
+    ) -> Boarding<T> {
         let own = current_priority();
         let start = || {
             let boarding = Arc::clone(&self.boarding);
             let turn = Arc::clone(&self.turn);
             let priority = self.priority.clone();
+            let hurry = Arc::new(Notify::new());
+            let hurried = Arc::clone(&hurry).notified_owned();
             let flight = spawn(async move {
                 let mut turn = turn.lock().await;
-                turn.spend(priority.subscribe()).await;
-                if let Some((_, of_callers)) = lock(&boarding).take() {
-                    priority.send_replace(of_callers);
+                if let Some(pause) = turn.spend() {
+                    let _ = timeout(pause, hurried).await;
+                }
+                if let Some(boarded) = lock(&boarding).take() {
+                    priority.send_replace(boarded.priority);
                 }
                 with_changing_priority(priority, call).await
             });
-            (flight, own)
+            Boarding { flight, priority: own, hurry }
         };
         let mut boarding = lock(&self.boarding);
-        let (flight, of_callers) = boarding.get_or_insert_with(start);
-        *of_callers = own.min(*of_callers);
+        let boarding = boarding.get_or_insert_with(start);
+        boarding.priority = own.min(boarding.priority);
         raise(&self.priority, own);
-        flight.clone()
+        boarding.clone()
     }
 }
 
@@ -83,16 +116,12 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// Waits for at most one interval, and only while no caller is urgent.
-    async fn spend(&mut self, mut priority: watch::Receiver<Priority>) {
+    /// How long the call should wait. It is never over one interval, however many have not waited.
+    fn spend(&mut self) -> Option<Duration> {
         let now = Instant::now();
         let limit = now + INTERVAL * BURST;
-        self.0 = self.0.clamp(now, limit + INTERVAL);
-        if self.0 > limit {
-            let urgent = priority.wait_for(|priority| *priority == Priority::Urgent);
-            let _ = timeout(self.0 - limit, urgent).await;
-        }
-        self.0 += INTERVAL;
+        self.0 = self.0.clamp(now, limit) + INTERVAL;
+        (self.0 > limit).then(|| self.0 - limit)
     }
 }
 
@@ -175,18 +204,18 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn calls_without_pause_are_spaced_out_unless_they_are_urgent() {
+    async fn calls_without_pause_are_spaced_out_unless_a_caller_cannot_wait() {
         let flights = Flights::default();
         let time_for = async |calls, priority| {
             let began = Instant::now();
             for _ in 0..calls {
-                let call = async { flights.join(async { Ok(()) }).await };
+                let call = async { flights.join_spaced(async { Ok(()) }).await };
                 with_priority(priority, call).await.unwrap();
             }
             began.elapsed()
         };
         assert_eq!(time_for(BURST, Priority::Running).await, Duration::ZERO);
-        assert_eq!(time_for(11, Priority::Running).await, INTERVAL * 10);
+        assert_eq!(time_for(10, Priority::Running).await, INTERVAL * 10);
 
         let later = async {
             sleep(INTERVAL / 2).await;
@@ -194,7 +223,10 @@ mod tests {
         };
         let (shared, urgent) = tokio::join!(time_for(1, Priority::Running), later);
         assert_eq!((shared, urgent), (INTERVAL / 2, Duration::ZERO));
-        // The urgent ones leave no debt.
+        let began = Instant::now();
+        flights.join(async { Ok(()) }).await.unwrap();
+        assert_eq!(began.elapsed(), Duration::ZERO);
+        // Those leave no debt.
         assert!(time_for(2, Priority::Running).await <= INTERVAL * 2);
 
         sleep(INTERVAL * (BURST + 1)).await;

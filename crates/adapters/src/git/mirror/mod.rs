@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Fence,
     cache::{Cache, Remembered, lock},
-    flight::{Flights, SharedCalls},
+    flight::{Flight, Flights, SharedCalls},
     process::{self, Output, Stopped},
     workspace::Folder,
 };
@@ -97,16 +97,22 @@ impl Mirror {
 
     /// The server's branches, from a call that starts after this one.
     pub(super) async fn heads(self: &Arc<Self>) -> Result<Arc<Heads>, Failure> {
-        let this = Arc::clone(self);
-        let limit = self.remote.workspace.timeout;
-        let listing = self.listings.join(async move { this.remote.heads().await.map(Arc::new) });
-        timeout(limit, listing).await.map_err(|_| self.remote.timed_out())?
+        self.in_time(self.listings.join(Arc::clone(self).list())).await
+    }
+
+    async fn list(self: Arc<Self>) -> Result<Arc<Heads>, Failure> {
+        self.remote.heads().await.map(Arc::new)
+    }
+
+    async fn in_time<T: Clone>(&self, call: Flight<T>) -> Result<T, Failure> {
+        timeout(self.remote.workspace.timeout, call).await.map_err(|_| self.remote.timed_out())?
     }
 
     /// Where a branch is now. Whoever asks will also ask about its commits.
     pub(super) async fn tip(self: &Arc<Self>, branch: &Branch) -> Result<Option<Commit>, Failure> {
         self.needed.add_branch(branch);
-        Ok(self.heads().await?.get(branch.as_str()).cloned())
+        let heads = self.in_time(self.listings.join_spaced(Arc::clone(self).list())).await?;
+        Ok(heads.get(branch.as_str()).cloned())
     }
 
     /// Whether the server can send commits without their files.
@@ -115,7 +121,7 @@ impl Mirror {
         let check = self
             .filter_checks
             .join(async move { this.filters.get(FILTERS_KEPT, this.remote.filters()).await });
-        timeout(self.remote.workspace.timeout, check).await.map_err(|_| self.remote.timed_out())?
+        self.in_time(check).await
     }
 
     /// As for Git, a tag goes before a branch, and both before a hash.
@@ -137,10 +143,8 @@ impl Mirror {
     /// See [`Remote::open_push`]. The call starts after this one.
     pub(super) async fn open_push(self: &Arc<Self>) -> Result<Arc<[String]>, Failure> {
         let this = Arc::clone(self);
-        let limit = self.remote.workspace.timeout;
-        let check =
-            self.access_checks.join(async move { this.remote.open_push().await.map(Arc::from) });
-        timeout(limit, check).await.map_err(|_| self.remote.timed_out())?
+        let check = async move { this.remote.open_push().await.map(Arc::from) };
+        self.in_time(self.access_checks.join_spaced(check)).await
     }
 
     /// Pushes, and tells the server's words if it declines.
