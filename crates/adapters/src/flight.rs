@@ -21,7 +21,7 @@ use crate::{
 
 /// A large fleet asks without pause. It then gets one call in this time, which more callers share.
 const INTERVAL: Duration = Duration::from_millis(500);
-/// How many calls may come sooner than that, so that a small fleet never waits.
+/// How many calls may come sooner than that, so that a Release alone rarely waits.
 const BURST: u32 = 20;
 
 pub(crate) type Flight<T> = Shared<BoxFuture<'static, Result<T, Failure>>>;
