@@ -64,7 +64,7 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
     }
 
     /// The same for what a whole fleet keeps asking, which may wait for one [`INTERVAL`] unless it is
-    /// urgent. A branch's move must not use it: interrupted in that wait, it would count as unanswered.
+    /// urgent. A write must not use it: interrupted in that wait, it would count as unanswered.
     pub(crate) fn join_spaced(
         &self,
         call: impl Future<Output = Result<T, Failure>> + Send + 'static,

@@ -84,11 +84,7 @@ impl CachedRelease {
             selected: shard.selects(&release.metadata),
             gauges: Uncompared(ReleaseState::of(release)),
             priority: Uncompared(priority::of_release(release, release.status.as_ref())),
-            queued: Uncompared(priority::is_queued(release).then(|| {
-                let mut copy = release.clone();
-                copy.metadata.managed_fields = None;
-                Arc::new(copy)
-            })),
+            queued: Uncompared(priority::is_queued(release).then(|| Arc::new(release.clone()))),
         }
     }
 }

@@ -50,6 +50,12 @@ impl<K> Object for K where
 {
 }
 
+/// No decision needs them, and they take more memory than all the rest.
+pub(crate) fn without_managed_fields<K: Object>(mut object: K) -> K {
+    object.meta_mut().managed_fields = None;
+    object
+}
+
 #[derive(Clone)]
 pub(crate) struct Hub {
     pub client: kube::Client,
@@ -101,13 +107,8 @@ impl Hub {
 
     /// Reads from the API server. A cache could be older than our own last write.
     pub async fn get<K: Object>(&self, key: &Key) -> Result<Option<K>, Failure> {
-        let mut object =
-            self.read::<K>(&describe::<K>(key), Some(&key.namespace), &key.name).await?;
-        // No decision needs them, and they take more memory than all the rest.
-        if let Some(object) = &mut object {
-            object.meta_mut().managed_fields = None;
-        }
-        Ok(object)
+        let object = self.read::<K>(&describe::<K>(key), Some(&key.namespace), &key.name).await?;
+        Ok(object.map(without_managed_fields))
     }
 
     /// Callers share a read while it waits for a slot, so none gets one that began before it asked.

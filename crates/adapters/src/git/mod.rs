@@ -90,7 +90,7 @@ impl Git {
         if repository.branches.is_empty() {
             return Ok(Vec::new());
         }
-        let heads = self.mirror(scope, repository).await?.heads().await?;
+        let heads = self.mirror(scope, repository).await?.heads_spaced().await?;
         let mut others: Vec<(Branch, _)> = heads
             .iter()
             .filter(|(name, _)| repository.branches.iter().any(|pattern| pattern.matches(name)))
@@ -186,7 +186,7 @@ impl Git {
         let repository = &question.repository;
         let records = self.records(scope, repository).await?;
         records.mirror.needed.add_branch(&question.branch);
-        records.mirror.open_push().await?;
+        records.mirror.open_push_spaced().await?;
         records.may_write(scope, repository.branch.clone()).await
     }
 

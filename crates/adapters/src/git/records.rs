@@ -62,7 +62,7 @@ impl Records {
         scope: &Scope,
         unless_in: &Commit,
     ) -> Result<Vec<UndoneCommit>, Failure> {
-        let names = self.mirror.open_push().await?;
+        let names = self.mirror.open_push_spaced().await?;
         let recorded: Vec<_> =
             names.iter().filter_map(|name| record_name::parse(scope, name)).collect();
         if recorded.is_empty() {
@@ -91,7 +91,7 @@ impl Records {
     }
 
     pub(super) async fn has(&self, scope: &Scope, commit: &Commit) -> Result<bool, Failure> {
-        let names = self.mirror.open_push().await?;
+        let names = self.mirror.open_push_spaced().await?;
         let mut recorded = names.iter().filter_map(|name| record_name::parse(scope, name));
         Ok(recorded.any(|undone| undone.commit == *commit))
     }

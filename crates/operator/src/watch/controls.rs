@@ -29,10 +29,6 @@ pub(super) async fn mirror_controls<K: Control>(
     on_installation: impl Fn(),
 ) {
     let kind = K::kind(&());
-    let to_cached = |mut object: K| {
-        object.meta_mut().managed_fields = None;
-        Arc::new(object)
-    };
     loop {
         let has_listed = AtomicBool::new(false);
         let until_refused = watcher(api.clone(), paged())
@@ -40,7 +36,7 @@ pub(super) async fn mirror_controls<K: Control>(
         mirror(
             until_refused,
             &store.listed,
-            to_cached,
+            Arc::new,
             |_, old, new| on_change(old.map(Arc::as_ref), new.map(Arc::as_ref)),
             || {
                 has_listed.store(true, Ordering::Relaxed);

@@ -15,7 +15,14 @@ use kube::{
 use tokio::{sync::Notify, time::Instant};
 
 use super::complaints::Complaints;
-use crate::{cache::CachedRelease, hub::Object, key::Key, lock::lock, shard::Shard, store::Store};
+use crate::{
+    cache::CachedRelease,
+    hub::{Object, without_managed_fields},
+    key::Key,
+    lock::lock,
+    shard::Shard,
+    store::Store,
+};
 
 /// A running Release's status can be large, so pages are small.
 const PAGE_SIZE: u32 = 100;
@@ -80,7 +87,7 @@ pub(super) async fn mirror<K: Object, T: Clone + PartialEq>(
         let object = object.0.inspect_err(|invalid| {
             tracing::error!("{kind} {key} is ignored: {}", invalid.error);
         });
-        (key, object.ok().map(&to_cached))
+        (key, object.ok().map(without_managed_fields).map(&to_cached))
     };
     let mut events = events.boxed();
     let mut list = BTreeMap::new();

@@ -60,10 +60,7 @@ pub(crate) async fn everything<R: Reconciler>(
     let approvals = mirror(
         watcher(shard.api(&client), paged()),
         &cache.approvals,
-        |mut approval: Approval| {
-            approval.metadata.managed_fields = None;
-            approval
-        },
+        |approval: Approval| approval,
         |key, _, new| {
             if let Some(approval) = new {
                 tasks

@@ -100,6 +100,11 @@ impl Mirror {
         self.in_time(self.listings.join(Arc::clone(self).list())).await
     }
 
+    /// The same for a read, which [may wait](Flights::join_spaced) for others to share the call.
+    pub(super) async fn heads_spaced(self: &Arc<Self>) -> Result<Arc<Heads>, Failure> {
+        self.in_time(self.listings.join_spaced(Arc::clone(self).list())).await
+    }
+
     async fn list(self: Arc<Self>) -> Result<Arc<Heads>, Failure> {
         self.remote.heads().await.map(Arc::new)
     }
@@ -111,8 +116,7 @@ impl Mirror {
     /// Where a branch is now. Whoever asks will also ask about its commits.
     pub(super) async fn tip(self: &Arc<Self>, branch: &Branch) -> Result<Option<Commit>, Failure> {
         self.needed.add_branch(branch);
-        let heads = self.in_time(self.listings.join_spaced(Arc::clone(self).list())).await?;
-        Ok(heads.get(branch.as_str()).cloned())
+        Ok(self.heads_spaced().await?.get(branch.as_str()).cloned())
     }
 
     /// Whether the server can send commits without their files.
@@ -142,9 +146,16 @@ impl Mirror {
 
     /// See [`Remote::open_push`]. The call starts after this one.
     pub(super) async fn open_push(self: &Arc<Self>) -> Result<Arc<[String]>, Failure> {
-        let this = Arc::clone(self);
-        let check = async move { this.remote.open_push().await.map(Arc::from) };
-        self.in_time(self.access_checks.join_spaced(check)).await
+        self.in_time(self.access_checks.join(Arc::clone(self).check_access())).await
+    }
+
+    /// The same for a read, which [may wait](Flights::join_spaced) for others to share the call.
+    pub(super) async fn open_push_spaced(self: &Arc<Self>) -> Result<Arc<[String]>, Failure> {
+        self.in_time(self.access_checks.join_spaced(Arc::clone(self).check_access())).await
+    }
+
+    async fn check_access(self: Arc<Self>) -> Result<Arc<[String]>, Failure> {
+        self.remote.open_push().await.map(Arc::from)
     }
 
     /// Pushes, and tells the server's words if it declines.
