@@ -41,9 +41,14 @@ fn comes_back(status: &ReleaseStatus, index: usize) -> bool {
 /// A failed cell that will stay drained, and keeps its clients until the other cells have gone back.
 pub(crate) fn failed_cell_that_goes_last(status: &ReleaseStatus) -> Option<&CellName> {
     let goes_last = |(index, cell): &(usize, &CellStatus)| {
-        waits_to_go_back(cell) && cell.work.has_failed && !comes_back(status, *index)
+        has_failed_and_waits(cell) && !comes_back(status, *index)
     };
     status.cells.iter().enumerate().find(goes_last).map(|(_, cell)| &cell.name)
+}
+
+/// Whether a cell waits to go back for a failure of its own.
+pub(crate) fn has_failed_and_waits(cell: &CellStatus) -> bool {
+    waits_to_go_back(cell) && cell.work.has_failed
 }
 
 pub(crate) fn waits_to_go_back(cell: &CellStatus) -> bool {

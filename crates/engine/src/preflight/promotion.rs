@@ -1,7 +1,7 @@
 //! The check that a change has succeeded in the Environment that goes first.
 
 use cellwise_api::{
-    Commit, EnvironmentSpec, EnvironmentStatus, ObjectName, Repository, Success, Upgrade, Upgraded,
+    Commit, EnvironmentSpec, EnvironmentStatus, ObjectName, Success, Upgrade, Upgraded,
 };
 
 use super::{
@@ -123,16 +123,17 @@ impl Earlier<'_> {
 
     fn commit(&self, git: Git<'_>, commit: &Commit) -> Result<Finding, Need> {
         let (short, successes) = (git.short(commit), &self.status.succeeded);
-        let is_same = |(source, repository): (_, &Repository)| {
-            source == git.source || repository.url.canonical() == git.repository.url.canonical()
-        };
-        if !self.spec.repositories().all().any(is_same) {
+        let mut theirs = self.spec.repositories().all();
+        let by_name = theirs.clone().find(|(source, _)| *source == git.source);
+        let url = git.repository.url.canonical();
+        let by_url = || theirs.find(|(_, repository)| repository.url.canonical() == url);
+        let Some((source, _)) = by_name.or_else(by_url) else {
             return Ok(Ok(format!(
                 "{short} is of a source that Environment {} does not have",
                 self.name
             )));
-        }
-        let delivered = |success: &Success| success.commits().get(git.source).cloned();
+        };
+        let delivered = |success: &Success| success.commits().get(source).cloned();
         if let Some(same) =
             successes.iter().rfind(|success| delivered(success).as_ref() == Some(commit))
         {

@@ -193,7 +193,7 @@ impl Checks<'_> {
             }
             count @ 2.. if spec.in_place && !needs_in_place && self.occasion == Occasion::Start => {
                 Err(format!(
-                    "spec.inPlace is allowed only when one cell is in service, and {count} are, or when cells are down or cannot be drained; create a Release without it"
+                    "spec.inPlace is allowed only when one cell is in service, and {count} are, or when a cell is down, or is out of service and leaves no room for a drain; create a Release without it"
                 ))
             }
             _ => Ok("the Release fits the Environment".into()),

@@ -16,7 +16,7 @@ use crate::{
     drains::DrainOrders,
     fleet::Purpose,
     procedure,
-    progress::{cell_in_hand, drained, has_begun_upgrade, is_ending, waits_to_go_back},
+    progress::{cell_in_hand, drained, has_begun_upgrade, has_failed_and_waits, is_ending},
 };
 
 /// Remembers how far a cell has got, as a Drain takes it out.
@@ -88,8 +88,7 @@ pub(super) fn follow(context: Context<'_>, status: &mut ReleaseStatus) -> Option
 /// Whether a failed cell still has clients, and the rollback can go on without more room.
 fn rollback_goes_first(context: Context<'_>, status: &ReleaseStatus) -> bool {
     let serves = |cell: &CellStatus| drained(status, &cell.name).is_none_or(DrainedCell::serves);
-    let does_harm =
-        |cell: &CellStatus| waits_to_go_back(cell) && cell.work.has_failed && serves(cell);
+    let does_harm = |cell: &CellStatus| has_failed_and_waits(cell) && serves(cell);
     let can_begin = |index: usize| {
         let next = &status.cells[index];
         !serves(next) || context.fleet(status).without(&next.name, Purpose::Rollback).is_ok()

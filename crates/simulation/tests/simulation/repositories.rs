@@ -152,6 +152,24 @@ fn a_commit_that_was_delivered_as_part_of_a_later_one_is_promoted_unless_it_fail
     sim.until_phase("part", Phase::Succeeded);
 }
 
+#[test]
+fn a_source_that_the_earlier_environment_knows_by_another_name_is_promoted_by_its_url() {
+    let mut sim = fleet(2);
+    sim.add_team("cart");
+    succeed_in_staging(&mut sim, Good);
+    let staging = Arc::make_mut(sim.world.hub.other_environment.as_mut().unwrap());
+    staging.spec.sources[0].name = "basket".parse().unwrap();
+    let revisions = &mut staging.status.as_mut().unwrap().succeeded[0].revisions;
+    *revisions = [("basket".into(), revisions["cart"].clone())].into();
+
+    sim.release_each("ahead", &[Some(Good), Some(Next)]);
+    sim.until_phase("ahead", Phase::Blocked);
+    sim.says("ahead", "has not succeeded in Environment staging");
+    sim.delete("ahead");
+    sim.release_each("same", &[Some(Good), Some(Good)]);
+    sim.until_phase("same", Phase::Succeeded);
+}
+
 pub fn one_cell() -> Sim {
     Setup { zones: 0, ..Setup::on(&[Start]) }.build()
 }
