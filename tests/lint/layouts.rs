@@ -1,8 +1,8 @@
 //! Whole repositories, in the shapes that Flux's users choose.
 
 use crate::repository::{
-    NONE, Repository, Run, app, bootstrap, chart, git_repository, helm_release, kustomization,
-    remote_release,
+    NONE, Repository, Run, app, bootstrap, budget, chart, deployment, git_repository, helm_release,
+    kustomization, remote_release,
 };
 
 fn scale(name: &str, count: u8) -> String {
@@ -313,9 +313,29 @@ fn a_budget_counts_only_in_the_cluster_that_it_is_sent_to() {
     let far = "  kubeConfig: {secretRef: {name: far}}";
     let repository = Repository::of(&[
         ("cluster/all.yaml", &(kustomization("a", "./a", far) + &kustomization("b", "./b", ""))),
-        ("a/cart.yaml", &crate::repository::deployment("cart", "2")),
+        ("a/cart.yaml", &deployment("cart", "2")),
         ("b/cart.yaml", &app("cart", "2")),
     ]);
     let expected = "budget default/cart ./a/cart.yaml:1 cluster (kubeConfig flux-system/far)";
     assert_eq!(repository.lint(".").findings(), [expected]);
+}
+
+#[test]
+fn a_budget_with_an_unknown_variable_is_not_called_missing() {
+    let secret = "  postBuild: {substituteFrom: [{kind: Secret, name: secrets}]}";
+    for role in ["serving", "consumer"] {
+        let labels = format!("  name: cart\n  labels: {{cellwise.dev/workload: {role}}}\n");
+        let repository = Repository::of(&[
+            ("cluster/all.yaml", &kustomization("apps", "./apps", secret)),
+            ("apps/cart.yaml", &deployment("cart", "2").replacen("  name: cart\n", &labels, 1)),
+        ]);
+        let without = repository.lint(".").findings();
+        repository.write("apps/budget.yaml", budget("cart"));
+        let with = repository.lint(".").findings();
+        assert_eq!(without.len(), with.len() + 1, "{role}");
+
+        repository.write("apps/budget.yaml", budget("cart").replace(": 1", ": ${SPARE}"));
+        let run = repository.lint(".");
+        assert_eq!((run.findings(), run.unjudged().len()), (with, 1), "{role}");
+    }
 }

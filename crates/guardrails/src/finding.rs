@@ -111,6 +111,16 @@ pub struct Finding {
     pub fix: String,
 }
 
+/// How the message of a missing budget begins.
+pub(crate) const NO_BUDGET: &str = "no PodDisruptionBudget selects";
+
+impl Finding {
+    /// Whether it says that no disruption budget selects the pods. Several rules can say so.
+    pub fn lacks_a_budget(&self) -> bool {
+        self.message.starts_with(NO_BUDGET)
+    }
+}
+
 /// One line, without the fix.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -25,7 +25,8 @@ pub fn judge(config: &Config, cluster: &Cluster) -> Vec<Found> {
     for together in by_destination.values() {
         let objects: Vec<_> = together.iter().map(|placed| placed.object.clone()).collect();
         for finding in check(config, &objects) {
-            if finding.rule == Rule::Budget && cluster.unread_budgets.contains(&finding.namespace) {
+            let is_about_budgets = finding.rule == Rule::Budget || finding.lacks_a_budget();
+            if is_about_budgets && cluster.unread_budgets.contains(&finding.namespace) {
                 continue;
             }
             let Placed { place, route: Route { start, remote }, .. } = together[finding.object];

@@ -3,6 +3,7 @@
 use super::Review;
 use crate::{
     Rule, Tier,
+    finding::NO_BUDGET,
     object::{budget::Budget, field::Amount, pod::Pod, workload::Role},
 };
 
@@ -14,7 +15,7 @@ pub(super) fn covers(review: &mut Review, rule: Rule, workload: Role, pod: &Pod,
     let mut budgets = review.index.budgets.selecting(namespace, &pod.labels).into_iter();
     let Some((name, budget)) = budgets.next() else {
         let fix = format!("add one in namespace {namespace} with maxUnavailable: 1");
-        return review.fault(rule, format!("no PodDisruptionBudget selects {pods}"), fix);
+        return review.fault(rule, format!("{NO_BUDGET} {pods}"), fix);
     };
     if let Some((other, _)) = budgets.next() {
         let message = format!("PodDisruptionBudgets {name} and {other} both select {pods}");
