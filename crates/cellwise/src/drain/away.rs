@@ -154,6 +154,13 @@ async fn place(
         manifest["metadata"]["name"] = free_name(stem, &existing).into();
         return Ok((author.create(&manifest).await?, "created"));
     };
+    if let Some(end) = early_end(same, asked, now) {
+        eprintln!(
+            "warning: Drain {} ends at {}, since one can expire no later than 30 days after it was created; leave out --for to keep the cell drained",
+            same.name_any(),
+            render::time(end)
+        );
+    }
     // Any edit makes one that was refused try again.
     if same.phase() != Some(DrainPhase::Refused) && additions(same, asked, now) == json!({}) {
         return Ok((same.clone(), "exists already"));
@@ -177,6 +184,13 @@ fn additions(drain: &Drain, asked: &DrainSpec, now: Timestamp) -> Value {
         fields["expiresAfter"] = json!(until.map(seconds).map(Duration::seconds));
     }
     fields
+}
+
+/// When a Drain ends, if it cannot be lengthened as far as is asked.
+fn early_end(drain: &Drain, asked: &DrainSpec, now: Timestamp) -> Option<Timestamp> {
+    let latest = Duration::MAX.after(drain.creation_timestamp()?.0);
+    let until = asked.expires_after?.after(now);
+    (drain.expires_at().is_some() && until > latest).then_some(latest)
 }
 
 /// A wrong name. A hub that does not say is no reason to take a Drain back.
@@ -264,6 +278,25 @@ mod tests {
         assert_eq!(longer, json!({"expiresAfter": "5h"}));
         let lasting = an_hour_later(spec(Some(4), false), spec(None, false));
         assert_eq!(lasting, json!({"expiresAfter": null}));
+    }
+
+    #[test]
+    fn a_repeat_cannot_put_the_expiry_more_than_thirty_days_after_the_creation() {
+        let days = |days: u64| Duration::minutes(days * 24 * 60);
+        let day = |number| days(number).after(Timestamp::UNIX_EPOCH);
+        let spec = |lasts: Option<u64>| DrainSpec {
+            expires_after: lasts.map(days),
+            ..DrainSpec::new("prod".parse().unwrap(), "az1".parse().unwrap(), "why".into())
+        };
+        let on_day_25 = |found, asked| {
+            let mut drain = Drain::new("d", spec(found));
+            drain.metadata.creation_timestamp = Some(Time(day(0)));
+            early_end(&drain, &spec(asked), day(25))
+        };
+        assert_eq!(on_day_25(Some(26), Some(10)), Some(day(30)));
+        assert_eq!(on_day_25(Some(26), Some(5)), None);
+        assert_eq!(on_day_25(Some(26), None), None);
+        assert_eq!(on_day_25(None, Some(10)), None);
     }
 
     #[test]
