@@ -79,7 +79,11 @@ async fn check_controls(fleet: &Fleet, rules: &[Value], panels: &[String]) {
     }
     gone(fleet, forgotten).await;
 
+    // A long wait keeps it Draining until Prometheus has seen that.
+    fleet.edit_environment(json!({"traffic": {"propagation": "10m"}})).await;
     fleet.try_edit("Drain", "out", json!({"force": true, "expiresAfter": "48h"})).await.unwrap();
+    data(fleet, r#"ALERTS{alertname="CellwiseDrainSlow", drain="out", cell="az1"}"#).await;
+    fleet.edit_environment(json!({"traffic": {"propagation": "1s"}})).await;
     data(fleet, r#"cellwise_drain_phase{phase="Drained"}"#).await;
     data(fleet, r#"cellwise_cell_traffic_ratio{cell="az1"} == 0"#).await;
     let too_long = expression(rules, "CellwiseCellDrainedTooLong");
