@@ -8,7 +8,7 @@ use cellwise_world::{Failure, Health, ObservedEndpoint, ObservedRouting, Setting
 use super::profile::{self, Address, Endpoint, EndpointKind, Profile, is, is_enabled};
 
 /// How many names follow one remedy.
-const NAMES_SHOWN: usize = 6;
+const NAMES_SHOWN: usize = 5;
 
 pub(super) type Addresses = BTreeMap<(Group, CellName), Address>;
 
