@@ -79,8 +79,8 @@ async fn check_controls(fleet: &Fleet, rules: &[Value], panels: &[String]) {
     }
     gone(fleet, forgotten).await;
 
-    // A long wait keeps it Draining until Prometheus has seen that.
-    fleet.edit_environment(json!({"traffic": {"propagation": "10m"}})).await;
+    // It is then Draining for ten scrapes.
+    fleet.edit_environment(json!({"traffic": {"propagation": "10s"}})).await;
     fleet.try_edit("Drain", "out", json!({"force": true, "expiresAfter": "48h"})).await.unwrap();
     data(fleet, r#"ALERTS{alertname="CellwiseDrainSlow", drain="out", cell="az1"}"#).await;
     fleet.edit_environment(json!({"traffic": {"propagation": "1s"}})).await;
