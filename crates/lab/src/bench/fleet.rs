@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use kube::api::ListParams;
 
 use super::Job;
 use super::meter::Usage;
@@ -51,6 +52,17 @@ impl Fleet {
         report.add(&format!("{title}: peak memory"), usage.peak, Unit::Mebibytes, memory)?;
         report.add(&format!("{title}: processor time for each"), each, Unit::Seconds, None)?;
         report.add(&format!("{title}: until the last has ended"), took, Unit::Seconds, None)
+    }
+
+    /// Waits until each new Environment has read its traffic zone, after which it has conditions.
+    async fn wait_for_environments(&self) -> Result<()> {
+        wait_for("the Environments' conditions", Duration::from_mins(10), || async {
+            let all = self.rig.api("Environment").list(&ListParams::default()).await?;
+            let new = all.iter().filter(|it| it.data["status"]["conditions"][0].is_null()).count();
+            ensure!(new == 0, "{new} have none");
+            Ok(())
+        })
+        .await
     }
 
     /// Releases, and waits until each serves its first quarter.
@@ -112,6 +124,8 @@ pub async fn in_one_subscription(job: Job, size: usize) -> Result<()> {
     all[0].waits = Waits::PARKED;
     let (bad, others) = all.split_at(1);
     let fleet = Fleet::start(&job, &all).await?;
+    // Their first reads use up the budget, and would block the Release that is to roll back.
+    fleet.wait_for_environments().await?;
     fleet.park(bad).await?;
     let began = Timestamp::now();
     fleet.rig.release(others).await?;
