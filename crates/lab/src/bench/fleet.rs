@@ -11,6 +11,7 @@ use super::meter::Usage;
 use super::report::Unit;
 use super::rig::{Rig, Shop, Waits};
 use super::timeline::{Timeline, seconds};
+use crate::objects::condition;
 use crate::operator::Operator;
 use crate::wait::wait_for;
 
@@ -58,7 +59,7 @@ impl Fleet {
     async fn wait_for_environments(&self) -> Result<()> {
         wait_for("the Environments' conditions", Duration::from_mins(10), || async {
             let all = self.rig.api("Environment").list(&ListParams::default()).await?;
-            let new = all.iter().filter(|it| it.data["status"]["conditions"][0].is_null()).count();
+            let new = all.iter().filter(|it| condition(it, "Ready").is_null()).count();
             ensure!(new == 0, "{new} have none");
             Ok(())
         })
