@@ -1,11 +1,11 @@
 //! Gates and the count of connections, on other metrics backends than the lab's own.
 
 mod outside {
-    use std::{net::TcpListener, path::Path, process::Stdio};
+    use std::{path::Path, process::Stdio};
 
     use anyhow::ensure;
     use cellwise_engine::world::query;
-    use cellwise_lab::wait_for;
+    use cellwise_lab::{Port, wait_for};
     use jiff::{SignedDuration, Timestamp};
     use serde_json::json;
     use tokio::process::Command;
@@ -24,8 +24,8 @@ mod outside {
     }
 
     impl Backend {
-        /// Starts it to scrape the lab's gateways, and gives its process and its address.
-        fn start(&self, fleet: &Fleet) -> (tokio::process::Child, String) {
+        /// Starts it to scrape the lab's gateways.
+        fn start(&self, fleet: &Fleet, port: &Port) -> tokio::process::Child {
             let Some(program) = std::env::var_os(self.variable) else {
                 panic!("set {} to the path of that program", self.variable)
             };
@@ -35,20 +35,24 @@ mod outside {
                 "static_configs": [{"targets": [fleet.gateway_exporter()]}],
             });
             std::fs::write(&config, json!({"scrape_configs": [job]}).to_string()).unwrap();
-            let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-            let values =
-                [config.display().to_string(), data.display().to_string(), address.to_string()];
+            let values = [
+                config.display().to_string(),
+                data.display().to_string(),
+                port.address.to_string(),
+            ];
             let mut command = Command::new(&program);
             command
                 .args(self.flags.iter().zip(values).map(|(flag, value)| format!("{flag}={value}")));
             let child = command.env_clear().stderr(Stdio::null()).kill_on_drop(true).spawn();
             let path = Path::new(&program).display();
-            (child.unwrap_or_else(|error| panic!("{path}: {error}")), format!("http://{address}"))
+            child.unwrap_or_else(|error| panic!("{path}: {error}"))
         }
 
         async fn judges_releases(&self) {
             let fleet = Fleet::of(2).await;
-            let (mut process, url) = self.start(&fleet);
+            let port = Port::any().unwrap();
+            let (mut process, url) =
+                (self.start(&fleet, &port), format!("http://{}", port.address));
             let (adapters, scope) = fleet.adapters();
             let has_traffic = wait_for("the backend to have traffic", PATIENCE, || async {
                 let question = query::Metric {

@@ -14,13 +14,13 @@ mod outside {
 
     use anyhow::ensure;
     use axum::http::{StatusCode, Uri};
-    use cellwise_lab::wait_for;
+    use cellwise_lab::{Port, wait_for};
     use serde_json::{Value, json};
     use tokio::{process::Child, task::JoinSet};
 
     use crate::{
         fleet::{Fleet, ok, printed},
-        metric_sources::{free_port, outside_program, prometheus, serve},
+        metric_sources::{outside_program, prometheus, serve},
     };
 
     /// Each condition, and what preflight says of it.
@@ -34,8 +34,8 @@ mod outside {
     const SERVICES: [&str; 5] = ["healthy", "dead", "flaky", "slow", "unused-healthy"];
 
     struct Ports {
-        clients: u16,
-        metrics: u16,
+        clients: Port,
+        metrics: Port,
         application: u16,
     }
 
@@ -47,14 +47,14 @@ mod outside {
     }
 
     fn haproxy(folder: &Path, ports: &Ports) -> Child {
-        let Ports { clients, metrics, .. } = ports;
+        let (clients, metrics) = (ports.clients.address, ports.metrics.address);
         let backends = SERVICES
             .map(|it| format!("backend {it}\n server a 127.0.0.1:{}\n", ports.of(it)))
             .concat();
         let config = format!(
             "global\n maxconn 200\ndefaults\n mode http\n retries 0\n timeout connect 5s\n timeout client 30s\n timeout server 30s\n\
-             frontend metrics\n bind 127.0.0.1:{metrics}\n http-request use-service prometheus-exporter\n\
-             frontend clients\n bind 127.0.0.1:{clients}\n use_backend %[path,field(2,/)]\n{backends}"
+             frontend metrics\n bind {metrics}\n http-request use-service prometheus-exporter\n\
+             frontend clients\n bind {clients}\n use_backend %[path,field(2,/)]\n{backends}"
         );
         serve(
             &outside_program("CELLWISE_TEST_HAPROXY"),
@@ -76,8 +76,8 @@ mod outside {
             "--global.sendAnonymousUsage=false",
             "--providers.file.filename=config.yaml",
             "--metrics.prometheus.entryPoint=metrics",
-            &format!("--entryPoints.clients.address=127.0.0.1:{}", ports.clients),
-            &format!("--entryPoints.metrics.address=127.0.0.1:{}", ports.metrics),
+            &format!("--entryPoints.clients.address={}", ports.clients.address),
+            &format!("--entryPoints.metrics.address={}", ports.metrics.address),
         ];
         serve(
             &outside_program("CELLWISE_TEST_TRAEFIK"),
@@ -105,11 +105,11 @@ mod outside {
             "http_filters": [{"name": "router", "typed_config": {"@type": format!("{filters}.http.router.v3.Router")}}],
         });
         let listener = json!({
-            "address": address(ports.clients),
+            "address": address(ports.clients.address.port()),
             "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}],
         });
         let config = json!({
-            "admin": {"address": address(ports.metrics)},
+            "admin": {"address": address(ports.metrics.address.port())},
             "static_resources": {"listeners": [listener], "clusters": clusters},
         });
         let flags = ["--config-path", "config.yaml", "--concurrency", "1", "--disable-hot-restart"];
@@ -120,7 +120,8 @@ mod outside {
     async fn traffic(tasks: &mut JoinSet<()>) -> Ports {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let application = listener.local_addr().unwrap().port();
-        let ports = Ports { clients: free_port(), metrics: free_port(), application };
+        let ports =
+            Ports { clients: Port::any().unwrap(), metrics: Port::any().unwrap(), application };
         let count = Arc::new(AtomicUsize::new(0));
         let router = axum::Router::new().fallback(move |uri: Uri| async move {
             if uri.path() == "/slow" {
@@ -134,7 +135,7 @@ mod outside {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         for (name, _) in CONDITIONS {
             let (client, url) =
-                (client.clone(), format!("http://127.0.0.1:{}/{name}", ports.clients));
+                (client.clone(), format!("http://{}/{name}", ports.clients.address));
             tasks.spawn(async move {
                 let (mut pace, mut requests) =
                     (tokio::time::interval(Duration::from_millis(50)), JoinSet::new());
@@ -154,7 +155,7 @@ mod outside {
         let _gateway = start(&folder, &ports);
         let job = json!({
             "job_name": gateway, "scrape_interval": "1s", "metrics_path": path,
-            "static_configs": [{"targets": [format!("127.0.0.1:{}", ports.metrics)]}],
+            "static_configs": [{"targets": [ports.metrics.address.to_string()]}],
             "metric_relabel_configs": [{
                 "source_labels": ["proxy", "service", "envoy_cluster_name"],
                 "regex": ".*(healthy|dead|flaky|slow).*", "target_label": "cell",

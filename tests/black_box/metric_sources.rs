@@ -1,20 +1,16 @@
 //! Named sources, on a real Prometheus and a real Alertmanager.
 
-use std::{net::TcpListener, path::Path, process::Stdio};
+use std::{path::Path, process::Stdio};
 
 use anyhow::{Context, ensure};
 use cellwise_api::{Duration, GateSource, MetricSource};
 use cellwise_engine::world::{AskedSource, query};
-use cellwise_lab::wait_for;
+use cellwise_lab::{Port, wait_for};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
 use crate::fleet::{Fleet, PATIENCE, assert_says, ends, printed, text};
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
 
 /// Starts a server in `folder`, with `config` there as `config.yaml` and its output as `log`.
 pub fn serve(program: &Path, folder: &Path, config: &str, flags: &[&str]) -> Child {
@@ -27,11 +23,12 @@ pub fn serve(program: &Path, folder: &Path, config: &str, flags: &[&str]) -> Chi
     child.unwrap_or_else(|error| panic!("{}: {error}", program.display()))
 }
 
-/// A Prometheus, and its address.
-pub fn prometheus(program: &Path, folder: &Path, config: &Value) -> (Child, String) {
-    let address = format!("127.0.0.1:{}", free_port());
+/// A Prometheus with the port that is reserved for it, and its address.
+pub fn prometheus(program: &Path, folder: &Path, config: &Value) -> ((Child, Port), String) {
+    let port = Port::any().unwrap();
+    let address = port.address;
     let flags = ["--config.file=config.yaml", &format!("--web.listen-address={address}")];
-    (serve(program, folder, &config.to_string(), &flags), format!("http://{address}"))
+    ((serve(program, folder, &config.to_string(), &flags), port), format!("http://{address}"))
 }
 
 /// The program that a variable names.
@@ -175,7 +172,8 @@ mod outside {
     #[ignore = "needs Alertmanager"]
     async fn alertmanager_blocks_a_start_and_fails_a_soak() {
         let fleet = Fleet::of(2).await;
-        let address = format!("127.0.0.1:{}", free_port());
+        let reserved = Port::any().unwrap();
+        let address = reserved.address;
         let config = json!({"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]});
         let flags = [
             "--config.file=config.yaml",

@@ -89,6 +89,7 @@ pub use info::{
 pub use internal::{InternalClient, build_external_dns, start_external_dns};
 pub use lab::{Lab, Options, set_cluster_traits};
 pub use layout::{Files, Layout};
+pub use net::Port;
 pub use operator::{Operator, forget_package};
 pub use page::Page;
 pub use platform::Platform;

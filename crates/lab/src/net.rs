@@ -32,15 +32,18 @@ pub fn with_http_2(tls: &TlsAcceptor) -> TlsAcceptor {
 /// It is held by a socket that is bound but never listens. With `SO_REUSEADDR` on both, Linux lets
 /// a server listen there too, whether in this process or in a child.
 pub struct Port {
+    /// Where its server is to listen.
     pub address: SocketAddr,
     _holder: TcpSocket,
 }
 
 impl Port {
+    /// Reserves a free port on 127.0.0.1.
     pub fn any() -> Result<Self> {
         Self::at((Ipv4Addr::LOCALHOST, 0).into())
     }
 
+    /// Reserves the port of `address`, or a free one there if that is 0.
     pub fn at(address: SocketAddr) -> Result<Self> {
         let holder = bound(address)?;
         Ok(Self { address: holder.local_addr()?, _holder: holder })

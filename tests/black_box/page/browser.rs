@@ -6,8 +6,8 @@ use std::{
     process::{Child, Command},
 };
 
-use anyhow::{Context, ensure};
-use cellwise_lab::wait_for;
+use anyhow::ensure;
+use cellwise_lab::{Port, wait_for};
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -45,22 +45,25 @@ impl Browser {
     pub async fn open(url: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let log = folder.path().join("driver.log");
+        // With port 0, chromedriver takes one that is free for IPv6, and exits if IPv4's is taken.
+        let port = Port::any().unwrap();
         let driver = Command::new("chromedriver")
-            .arg("--port=0")
+            .arg(format!("--port={}", port.address.port()))
             .env("TMPDIR", folder.path())
             .stdout(File::create(&log).unwrap())
             .process_group(0)
             .spawn()
             .expect("chromedriver should be on PATH");
         let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
-        let mut browser = Self { driver, http, session: String::new(), folder };
+        let session = format!("http://{}/session", port.address);
+        let mut browser = Self { driver, http, session, folder };
 
-        let port = wait_for("chromedriver's port", PATIENCE, || async {
+        let started = wait_for("chromedriver to listen", PATIENCE, || async {
             let printed = std::fs::read_to_string(&log)?;
-            let (_, rest) = printed.split_once("successfully on port ").context(printed.clone())?;
-            Ok(rest.split_once('.').context("half a line")?.0.to_owned())
+            ensure!(printed.contains("started successfully"), "{printed}");
+            Ok(())
         });
-        browser.session = format!("http://127.0.0.1:{}/session", port.await.unwrap());
+        started.await.unwrap();
         let mut args = FLAGS.map(str::to_owned).to_vec();
         args.push(format!("--user-data-dir={}", browser.folder.path().join("profile").display()));
         // Chromium will not start as root with its sandbox.
