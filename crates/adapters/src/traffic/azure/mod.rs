@@ -225,7 +225,7 @@ impl Session<'_> {
     async fn admit_reads(&self, reads: usize) -> Result<(), Failure> {
         timeout(self.manager.timeout, self.budget.read(reads, self.urgency)).await.map_err(|_| {
             Failure::unavailable(format!(
-                "{}: other Releases are using all the reads that Azure allows its subscription",
+                "{}: other Releases and Environments are using all the reads that Azure allows its subscription",
                 profile::title(&self.zone.profile_id)
             ))
         })
