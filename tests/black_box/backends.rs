@@ -1,16 +1,17 @@
 //! Gates and the count of connections, on other metrics backends than the lab's own.
 
 mod outside {
-    use std::{path::Path, process::Stdio};
-
     use anyhow::ensure;
     use cellwise_engine::world::query;
     use cellwise_lab::{Port, wait_for};
     use jiff::{SignedDuration, Timestamp};
     use serde_json::json;
-    use tokio::process::Command;
+    use tokio::process::Child;
 
-    use crate::fleet::{Fleet, PATIENCE, assert_says, ends, text};
+    use crate::{
+        fleet::{Fleet, PATIENCE, assert_says, ends, text},
+        metric_sources::{outside_program, serve},
+    };
 
     struct Backend {
         /// The variable that names its program.
@@ -25,27 +26,19 @@ mod outside {
 
     impl Backend {
         /// Starts it to scrape the lab's gateways.
-        fn start(&self, fleet: &Fleet, port: &Port) -> tokio::process::Child {
-            let Some(program) = std::env::var_os(self.variable) else {
-                panic!("set {} to the path of that program", self.variable)
-            };
-            let [config, data] = ["backend.yaml", "backend"].map(|name| fleet.dir().join(name));
+        fn start(&self, fleet: &Fleet, port: &Port) -> Child {
             let job = json!({
                 "job_name": "gateways", "scrape_interval": "250ms", "scrape_timeout": "250ms",
                 "static_configs": [{"targets": [fleet.gateway_exporter()]}],
             });
-            std::fs::write(&config, json!({"scrape_configs": [job]}).to_string()).unwrap();
-            let values = [
-                config.display().to_string(),
-                data.display().to_string(),
-                port.address.to_string(),
+            let [config, data, address] = self.flags;
+            let flags: [&str; 3] = [
+                &format!("{config}=config.yaml"),
+                &format!("{data}=data"),
+                &format!("{address}={}", port.address),
             ];
-            let mut command = Command::new(&program);
-            command
-                .args(self.flags.iter().zip(values).map(|(flag, value)| format!("{flag}={value}")));
-            let child = command.env_clear().stderr(Stdio::null()).kill_on_drop(true).spawn();
-            let path = Path::new(&program).display();
-            child.unwrap_or_else(|error| panic!("{path}: {error}"))
+            let (program, folder) = (outside_program(self.variable), fleet.dir().join("backend"));
+            serve(&program, &folder, &json!({"scrape_configs": [job]}).to_string(), &flags)
         }
 
         async fn judges_releases(&self) {
