@@ -27,7 +27,7 @@ use crate::fleet::Fleet;
 use crate::flux::{Controller, Controllers, Flux, settle};
 use crate::info::{Commit, ENVIRONMENT, HOST};
 use crate::lab::{Lab, Options};
-use crate::objects::{self, items, text};
+use crate::objects::{self, condition, text};
 use crate::process::run_text;
 use crate::shared::Journal;
 use crate::{AzureRequest, hub};
@@ -325,9 +325,8 @@ impl Observer {
 
 fn ready_at(kustomization: &DynamicObject) -> Option<String> {
     let status = &kustomization.data["status"];
-    let is_ready = |it: &serde_json::Value| it["type"] == "Ready" && it["status"] == "True";
     let answered =
         requested_at(kustomization).is_none_or(|it| status["lastHandledReconcileAt"] == **it);
-    (answered && items(&status["conditions"]).iter().any(is_ready))
+    (answered && condition(kustomization, "Ready")["status"] == "True")
         .then(|| text(&status["lastAppliedRevision"]).to_owned())
 }
